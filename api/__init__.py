@@ -1,0 +1,45 @@
+"""Inference in graphical models and kernel methods, from one laptop to a Ray cluster.
+
+Names are loaded on first use, so that importing the package brings in neither NumPy nor Ray.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_NAMES_FOR_MODULE = {
+    "base.errors": (
+        "BeliefMeshError",
+        "ClusterError",
+        "ConvergenceWarning",
+        "FormatError",
+        "ImpossibleEvidenceError",
+        "InputError",
+        "TooLargeError",
+    ),
+    "cluster.handle": ("Cluster",),
+    "files": ("read", "read_evidence", "write"),
+    "inference": ("infer",),
+    "nodes.bayesian": ("BayesianNetwork",),
+    "nodes.graph": ("FactorGraph",),
+    "scheduler.bp.method": ("LoopyBP",),
+    "scheduler.result": ("Result",),
+}
+_MODULE_FOR_NAME = {name: module for module, names in _NAMES_FOR_MODULE.items() for name in names}
+_SUBPACKAGES = ("kernels", "models")
+
+__all__ = sorted([*_MODULE_FOR_NAME, *_SUBPACKAGES])
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _MODULE_FOR_NAME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_FOR_NAME[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

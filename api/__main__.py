@@ -1,0 +1,3 @@
+from beliefmesh.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Errors, budgets, progress and the execution protocols that every other folder uses."""

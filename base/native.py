@@ -1,0 +1,44 @@
+"""Compiled code: the one way to declare a Numba kernel, and control of the BLAS threads."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_blas_lock = threading.Lock()
+
+
+def compiled(**options: Any) -> Callable[[F], F]:
+    """`numba.njit` that is cached on disk, releases the GIL and divides as NumPy does.
+
+    Kernels stay serial and run on Python threads, since Numba's own threading layers abort on
+    concurrent calls and after a fork.
+    """
+    import numba
+
+    return numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
+
+
+@cache
+def _blas_controller(scipy_loaded: bool) -> Any:
+    """Finding the libraries takes milliseconds, so look again only once SciPy has brought its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Limit the BLAS to `count` threads. The setting is process-wide, so the first caller decides."""
+    if not _blas_lock.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas_controller("scipy.linalg" in sys.modules).limit(limits=count):
+            yield
+    finally:
+        _blas_lock.release()

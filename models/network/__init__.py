@@ -1,0 +1,1 @@
+"""Labelling a network from a few known nodes."""

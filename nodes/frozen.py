@@ -1,0 +1,118 @@
+"""A factor graph as flat arrays, which is all that inference methods see."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beliefmesh.base.errors import InputError
+from beliefmesh.nodes.variables import Variables, offsets_of
+
+
+@dataclass(frozen=True, eq=False)
+class FactorGroup:
+    """Table factors of one shape.
+
+    `ids` is (m,) and ascending, and `scopes` is (m, arity). `values` is (m, *shape), or (1, *shape) when
+    all share one table. It holds the numbers as the user gave them: logarithms if `is_log`.
+    """
+
+    ids: NDArray[np.int64]
+    scopes: NDArray[np.int32]
+    values: NDArray[np.float64]
+    is_log: bool
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[1:]
+
+    @property
+    def shared(self) -> bool:
+        return len(self.values) < len(self.ids)
+
+    def log_tables(self) -> NDArray[np.float64]:
+        """`values` as natural logarithms, with -inf for zero. Do not write to the result."""
+        with np.errstate(divide="ignore"):
+            return self.values if self.is_log else np.log(self.values)
+
+    def select(self, rows: slice | NDArray[np.integer]) -> "FactorGroup":
+        values = self.values if self.shared else self.values[rows]
+        return FactorGroup(self.ids[rows], self.scopes[rows], values, self.is_log)
+
+
+class FlatFactors(NamedTuple):
+    """All factors by id, for compiled code. Tables run with the last scope variable fastest.
+
+    Factor f has the variables `scopes[scope_offsets[f]:scope_offsets[f + 1]]`, and its table starts at
+    `log_values[table_starts[f]]`. Factors that share a table have the same start.
+    """
+
+    scope_offsets: NDArray[np.int64]
+    scopes: NDArray[np.int32]
+    table_starts: NDArray[np.int64]
+    log_values: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenGraph:
+    """P(x) ∝ the product of all factors.
+
+    In a graph made from a Bayesian network, `is_bayesian` is true: factor v is then the table of
+    variable v, which comes last in its scope, after its parents.
+    """
+
+    variables: Variables
+    groups: tuple[FactorGroup, ...]
+    is_bayesian: bool = False
+
+    def freeze(self) -> Self:
+        return self
+
+    @property
+    def num_variables(self) -> int:
+        return len(self.variables)
+
+    @cached_property
+    def num_factors(self) -> int:
+        return sum(len(group) for group in self.groups)
+
+    def locate(self, factor: int) -> tuple[int, int]:
+        """The index of the group that holds a factor, and its row there."""
+        for index, group in enumerate(self.groups):
+            row = int(np.searchsorted(group.ids, factor))
+            if row < len(group) and group.ids[row] == factor:
+                return index, row
+        raise InputError(f"There is no factor {factor}: the model has {self.num_factors}, numbered from 0.")
+
+    @cached_property
+    def flat(self) -> FlatFactors:
+        arities = np.zeros(self.num_factors, dtype=np.int64)
+        for group in self.groups:
+            arities[group.ids] = len(group.shape)
+        scope_offsets = offsets_of(arities)
+        scopes = np.empty(scope_offsets[-1], dtype=np.int32)
+        table_starts = np.empty(self.num_factors, dtype=np.int64)
+        log_values = np.empty(sum(group.values.size for group in self.groups))
+        start = 0
+        for group in self.groups:
+            scopes[scope_offsets[group.ids, None] + np.arange(len(group.shape))] = group.scopes
+            table_starts[group.ids] = start + np.arange(len(group.values)) * math.prod(group.shape)
+            log_values[start : start + group.values.size] = group.log_tables().ravel()
+            start += group.values.size
+        return FlatFactors(scope_offsets, scopes, table_starts, log_values)
+
+    def log_score(self, assignment: NDArray[np.integer]) -> float:
+        """The natural log of the product of all factors at one state index per variable."""
+        total = 0.0
+        for group in self.groups:
+            rows = np.zeros(len(group), dtype=np.intp) if group.shared else np.arange(len(group))
+            chosen = group.values[(rows, *assignment[group.scopes].T)]
+            with np.errstate(divide="ignore"):
+                total += float((chosen if group.is_log else np.log(chosen)).sum())
+        return total

@@ -1,0 +1,1 @@
+"""Compiled message rules, one for each kind of factor."""

@@ -1,0 +1,1 @@
+"""Exact inference: elimination orders, variable elimination and junction trees."""
