@@ -11,6 +11,15 @@ from beliefmesh.base.errors import BeliefMeshError, ConvergenceWarning, WorkerLo
 # The module `beliefmesh.commands.NAME` holds a Typer application called `app`.
 SUMMARY_FOR_COMMAND = {
     "infer": "Marginals, the most probable assignment or log Z of a model",
+    "info": "A model's size and width, and what exact inference would cost",
+    "convert": "Write a model in another format",
+    "fit": "Fit the tables of a Bayesian network to a file of cases",
+    "propagate": "Label a network from a few known nodes",
+    "generate": "Make a large synthetic network",
+    "scale": "Scaling experiments, and projections to larger clusters",
+    "gram": "The Gram matrix of a data set under a kernel",
+    "svm": "Train, tune and apply support vector machines",
+    "gp": "Fit, apply and sample Gaussian processes",
 }
 BAD_INPUT, NOT_CONVERGED, FAILED, INTERRUPTED = 2, 3, 1, 130
 

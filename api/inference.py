@@ -17,7 +17,12 @@ from beliefmesh.nodes.variables import VariableKey, Variables
 from beliefmesh.scheduler.problem import Method, Problem, Task
 from beliefmesh.scheduler.result import Result
 
-PUBLIC_NAME_FOR_METHOD = {"bp": "LoopyBP"}
+PUBLIC_NAME_FOR_METHOD = {
+    "bp": "LoopyBP",
+    "jt": "JunctionTree",
+    "exact": "JunctionTree",
+    "ve": "VariableElimination",
+}
 
 
 def infer(
