@@ -1,0 +1,117 @@
+"""What the readers of BIF, XMLBIF and Hugin files share: named variables and their tables."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beliefmesh.base.errors import FormatError, InputError, suggest
+from beliefmesh.formats.factor_list import MOST_ARITY, check_declared
+from beliefmesh.formats.numbers import first_non_number, parse_numbers
+from beliefmesh.formats.text import PathLike, quoted
+from beliefmesh.nodes.bayesian import BayesianNetwork, RowError
+
+# Inside quotes, punctuation and spaces are swapped for Unicode noncharacters, which are meant for such
+# internal use. A quoted name is then one plain word, and the text can be cut up with str.split.
+_PUNCTUATION = ' \t\n\xa0{}()[];,|="%'
+_QUOTE = "\ufdef"
+_HIDE = {ord(mark): 0xFDD0 + index for index, mark in enumerate(_PUNCTUATION)}
+_SHOW = {**{code: mark for mark, code in _HIDE.items()}, ord(_QUOTE): None}
+_ESCAPE = re.compile(r'\\(["\\])')
+STRING = r'"(?:[^"\\]|\\.)*+"'
+
+
+def hide_string(literal: str) -> str:
+    """A quoted string as one word with no punctuation, followed by as many line ends as it held."""
+    return _QUOTE + _ESCAPE.sub(r"\1", literal[1:-1]).translate(_HIDE) + "\n" * literal.count("\n")
+
+
+def shown(word: str) -> str:
+    """The name that a word stands for, whether it was quoted or not."""
+    return word if word.isascii() else word.translate(_SHOW)
+
+
+def string_literal(name: str) -> str:
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+class Family(NamedTuple):
+    """A variable and its parents, as the head of a table names them."""
+
+    child: str
+    parents: Sequence[str]
+    shape: tuple[int, ...]
+    place: int
+
+
+class Declarations:
+    """Builds a network from a file's declarations. `line_of` turns a reader's places into lines."""
+
+    def __init__(self, path: PathLike, file_size: int, line_of: Callable[[int], int]) -> None:
+        self.network = BayesianNetwork()
+        self.states_for_name: dict[str, Sequence[str]] = {}
+        self._path, self._file_size, self._line_of = path, file_size, line_of
+        self._place_for_tableless: dict[str, int] = {}
+        self._entries = 0
+
+    def error(self, place: int, cause: str) -> FormatError:
+        return FormatError(self._path, shown(cause), self._line_of(place))
+
+    def add_variable(self, name: str, states: Sequence[str], place: int) -> None:
+        if not states:
+            raise self.error(place, f"Variable {quoted(name)} has no states.")
+        try:
+            self.network.add_variable(name, states)
+        except InputError as error:
+            raise self.error(place, str(error)) from None
+        self.states_for_name[name], self._place_for_tableless[name] = states, place
+
+    def family(self, child: str, parents: Sequence[str], place: int) -> Family:
+        """Check the names at the head of a table, and the size that they imply."""
+        if len(parents) >= MOST_ARITY:
+            raise self.error(place, f"{child} has {len(parents)} parents. The limit is {MOST_ARITY - 1}.")
+        try:
+            shape = tuple(len(self.states_for_name[name]) for name in (*parents, child))
+        except KeyError as error:
+            name = error.args[0]
+            cause = f"No variable {quoted(name)} is declared. {suggest(name[:200], self.states_for_name)}"
+            raise self.error(place, cause) from None
+        self._entries += min(math.prod(shape), 10**300)
+        check_declared(self._path, self._entries, self._file_size, "table entries")
+        return Family(child, parents, shape, place)
+
+    def numbers(self, text: str, count: int, what: str, place: int) -> NDArray[np.float64]:
+        """Exactly `count` numbers, with spaces or commas between them."""
+        text = text.replace(",", " ")
+        try:
+            values = parse_numbers(text)
+        except ValueError:
+            word = first_non_number(text)
+            line = self._line_of(place) + text.count("\n", 0, word.start())
+            raise FormatError(self._path, f"{quoted(shown(word[0]))} is not a number.", line) from None
+        if len(values) != count:
+            raise self.error(place, f"{what} needs {count:,} numbers, but has {len(values):,}.")
+        return values
+
+    def add_table(
+        self, family: Family, table: NDArray[np.float64], place_of_row: Callable[[int], int] | None = None
+    ) -> None:
+        """Add a table whose entries run with the child fastest."""
+        try:
+            self.network.add_cpt(family.child, family.parents, table.reshape(family.shape))
+        except RowError as error:
+            raise self.error(place_of_row(error.row) if place_of_row else family.place, str(error)) from None
+        except InputError as error:
+            raise self.error(family.place, str(error)) from None
+        del self._place_for_tableless[family.child]
+
+    def finish(self, name: str) -> BayesianNetwork:
+        if not self.states_for_name:
+            raise FormatError(self._path, "The file declares no variables.", 1)
+        for variable, place in self._place_for_tableless.items():
+            raise self.error(place, f"Variable {variable} has no probability table. Is the file truncated?")
+        self.network.name = name
+        return self.network

@@ -1,0 +1,110 @@
+"""Files of observations: UAI .evid, NAME=STATE lines, JSON, and tables of two columns."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from beliefmesh.base.errors import FormatError, InputError
+from beliefmesh.formats.numbers import NumberFile, strip_comments
+from beliefmesh.formats.text import PathLike, quoted, read_text, suffix_of
+from beliefmesh.nodes.evidence import Token
+from beliefmesh.nodes.graph import MOST_VARIABLES
+
+Observation = tuple[Any, Any, int | None]
+"""A variable, what was seen of it, and the line that says so."""
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+_VARIABLE_HEADINGS = ("variable", "var", "name", "node")
+_STATE_HEADINGS = ("state", "value", "observed", "observation", "evidence")
+
+
+def read_evidence(path: PathLike) -> dict[Any, Any]:
+    """A mapping from variable to state. UAI files give integers, and the others give `Token`s."""
+    evidence: dict[Any, Any] = {}
+    for variable, state, line in _observations(path):
+        if evidence.setdefault(variable, state) != state:
+            cause = f"Variable {variable} is observed twice, as {evidence[variable]} and as {state}."
+            raise FormatError(path, cause, line)
+    return evidence
+
+
+def parse_observation(text: str) -> tuple[Token, Token | list[float]]:
+    """NAME=STATE, or NAME=[0.2, 0.8] for soft evidence. Either side may be in quotes."""
+    match = re.fullmatch(r"""\s*+("[^"]*+"|'[^']*+'|[^=]++)\s*+=(.*)""", text, re.S)
+    if match is None or not match[2].strip():
+        raise InputError(f"An observation is written NAME=STATE, not {quoted(text.strip())}.")
+    return _unquoted(match[1]), _state_or_likelihoods(match[2].strip())
+
+
+def _unquoted(word: str) -> Token:
+    word = word.strip()
+    return Token(word[1:-1] if len(word) > 1 and word[0] == word[-1] and word[0] in "\"'" else word)
+
+
+def _state_or_likelihoods(text: str) -> Token | list[float]:
+    if text.startswith("[") and text.endswith("]"):
+        try:
+            return [float(word) for word in text[1:-1].split(",")]
+        except ValueError:
+            pass
+    return _unquoted(text)
+
+
+def _observations(path: PathLike) -> Iterable[Observation]:
+    suffix = suffix_of(path)
+    text = read_text(path)
+    if suffix == ".json" or text.lstrip().startswith("{"):
+        return _from_json(path, text)
+    content = strip_comments(text)
+    if "=" not in content and (suffix == ".evid" or re.fullmatch(r"[\d\s]*", content)):
+        return _from_uai(NumberFile(path, content))
+    return _from_lines(path, text)
+
+
+def _from_uai(file: NumberFile) -> Iterator[Observation]:
+    """`N variable state ...`, whose length is odd, or the same after a sample count of 1."""
+    if len(file) == 0:
+        return
+    first = 1 if len(file) % 2 == 0 and file.values[0] == 1 else 0
+    count = file.integer(first, "the number of observations", 0, MOST_VARIABLES)
+    if len(file) - first - 1 != 2 * count:
+        raise file.error(
+            first,
+            f"{count:,} observations need {2 * count:,} numbers, but {len(file) - first - 1:,} follow. "
+            "An evidence file holds one sample.",
+        )
+    numbers = file.integers(np.arange(first + 1, len(file)), "an index", 0, MOST_VARIABLES).tolist()
+    for variable, state in zip(numbers[::2], numbers[1::2], strict=True):
+        yield variable, state, None
+
+
+def _from_lines(path: PathLike, text: str) -> Iterator[Observation]:
+    for number, line in enumerate(text.split("\n"), start=1):
+        content = re.sub(r"""(^|\s)(#|//)[^"']*$|^\s*+(#|//).*""", "", line[:10_000]) + line[10_000:]
+        if content.strip():
+            try:
+                yield *parse_observation(content), number
+            except InputError as error:
+                raise FormatError(path, str(error), number) from None
+
+
+def _from_json(path: PathLike, text: str) -> Iterator[Observation]:
+    try:
+        # Objects become tuples of pairs, so that a repeated variable is noticed.
+        pairs = json.loads(text, object_pairs_hook=tuple)
+    except json.JSONDecodeError as error:
+        raise FormatError(path, f"This is not valid JSON: {error.msg}.", error.lineno) from None
+    except (RecursionError, ValueError):
+        raise FormatError(path, "The JSON is nested too deeply, or holds too long a number.") from None
+    if not isinstance(pairs, tuple):
+        raise FormatError(path, 'Evidence in JSON is one object, such as {"rain": "yes"}.')
+    for variable, state in pairs:
+        if type(state) in (str, int):
+            yield Token(variable.strip()), Token(str(state).strip()), None
+        elif isinstance(state, bool) or (isinstance(state, list) and {*map(type, state)} <= {int, float}):
+            yield Token(variable.strip()), state, None
+        elif state is not None:
+            raise FormatError(path, f"The evidence on {variable} must be a state, or a list of likelihoods.")
