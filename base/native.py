@@ -42,3 +42,8 @@ def blas_threads(count: int) -> Iterator[None]:
             yield
     finally:
         _blas_lock.release()
+
+
+def set_blas_threads(count: int) -> None:
+    """Limit the BLAS to `count` threads from now on, in a process that is ours alone."""
+    _blas_controller("scipy.linalg" in sys.modules).limit(limits=count)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,6 +41,15 @@ class FactorGraph:
         self._frozen: FrozenGraph | None = None
         self.num_variables = 0
         self.num_factors = 0
+
+    @classmethod
+    def from_frozen(cls, frozen: FrozenGraph) -> Self:
+        """A graph that starts out as `frozen`, and can be added to."""
+        graph, variables = cls(), frozen.variables
+        graph.add_variables(len(variables), variables.cardinalities)
+        graph._id_for_name, graph._states_for_id = dict(variables.id_for_name), dict(variables.states_for_id)
+        graph._batches, graph.num_factors = list(frozen.groups), frozen.num_factors
+        return graph
 
     def __repr__(self) -> str:
         return f"FactorGraph({self.num_variables:,} variables, {self.num_factors:,} factors)"
