@@ -14,6 +14,8 @@ SUMMARY_FOR_COMMAND = {
     "info": "A model's size and width, and what exact inference would cost",
     "convert": "Write a model in another format",
     "fit": "Fit the tables of a Bayesian network to a file of cases",
+    "hmm": "Smooth, decode, fit and sample hidden Markov models",
+    "lds": "Filter, smooth, forecast and fit linear dynamical systems",
     "propagate": "Label a network from a few known nodes",
     "generate": "Make a large synthetic network",
     "scale": "Scaling experiments, and projections to larger clusters",

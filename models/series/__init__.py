@@ -1,0 +1,1 @@
+"""Time series: hidden Markov models and linear dynamical systems."""
