@@ -55,6 +55,8 @@ def _state_or_likelihoods(text: str) -> Token | list[float]:
 
 def _observations(path: PathLike) -> Iterable[Observation]:
     suffix = suffix_of(path)
+    if suffix in _TABLE_SUFFIXES:
+        return _from_table(path)
     text = read_text(path)
     if suffix == ".json" or text.lstrip().startswith("{"):
         return _from_json(path, text)
@@ -108,3 +110,22 @@ def _from_json(path: PathLike, text: str) -> Iterator[Observation]:
             yield Token(variable.strip()), state, None
         elif state is not None:
             raise FormatError(path, f"The evidence on {variable} must be a state, or a list of likelihoods.")
+
+
+def _from_table(path: PathLike) -> Iterator[Observation]:
+    from beliefmesh.formats.table import read_table
+
+    table = read_table(path, headings=_VARIABLE_HEADINGS)
+    variable = next(filter(table.has_column, _VARIABLE_HEADINGS), 0)
+    state = next(filter(table.has_column, _STATE_HEADINGS), None)
+    if state is None and len(table.names) != 2:
+        cause = (
+            "Evidence in a table has two columns, variable and state. For a case in each row, use --cases."
+        )
+        raise FormatError(path, cause)
+    states = table.text(1 - table.find(variable) if state is None else state).to_pylist()
+    for row, (name, value) in enumerate(zip(table.text(variable).to_pylist(), states, strict=True)):
+        if name is None:
+            raise table.error(row, variable, "The variable's name is missing.")
+        if value is not None:
+            yield Token(name), _state_or_likelihoods(value), table.line(row)

@@ -7,7 +7,6 @@ from beliefmesh.formats.factor_list import MOST_ARITY, FactorList, check_declare
 from beliefmesh.formats.numbers import NumberFile, runs, strip_comments
 from beliefmesh.formats.text import PathLike, read_text
 from beliefmesh.nodes.graph import MOST_STATES, MOST_VARIABLES, FactorGraph
-from beliefmesh.nodes.thaw import thaw
 from beliefmesh.nodes.variables import Variables, offsets_of
 
 _LARGEST_EXACT = 2**53 - 1
@@ -25,7 +24,7 @@ def read(path: PathLike) -> FactorGraph:
     sizes = declared.astype(np.int64)
     entries = _read_entries(file, positions + 2 * arities + 1, sizes)
     factors = FactorList(arities, scopes, offsets_of(sizes), entries, positions)
-    return thaw(factors.freeze(file, variables, first_fastest=True))
+    return FactorGraph.from_frozen(factors.freeze(file, variables, first_fastest=True))
 
 
 def _find_factors(file: NumberFile) -> NDArray[np.int64]:

@@ -13,7 +13,6 @@ from beliefmesh.formats.text import PathLike, line_at, quoted, read_text
 from beliefmesh.nodes.bayesian import BayesianNetwork
 from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.nodes.graph import MOST_STATES, MOST_VARIABLES, FactorGraph
-from beliefmesh.nodes.thaw import thaw
 from beliefmesh.nodes.variables import Variables, offsets_of
 
 _NORMALISED = 1e-12  # rescaling rows that are further from 1 would change the product that the file defines
@@ -36,7 +35,7 @@ def read(path: PathLike) -> FactorGraph | BayesianNetwork:
     if kind == "BAYES" and _is_normalised(graph):
         with suppress(InputError):
             return BayesianNetwork.from_factors(graph)
-    return thaw(graph)
+    return FactorGraph.from_frozen(graph)
 
 
 def _open(path: PathLike) -> tuple[str, NumberFile]:

@@ -13,7 +13,6 @@ from beliefmesh.nodes.dag import cycle_through, d_connected
 from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
 from beliefmesh.nodes.graph import FactorGraph, Model
 from beliefmesh.nodes.tables import as_numbers, first_bad_entry
-from beliefmesh.nodes.thaw import thaw
 from beliefmesh.nodes.variables import VariableKey, Variables, resolve_variable
 
 VariableKeys = VariableKey | Iterable[VariableKey]
@@ -51,7 +50,7 @@ class BayesianNetwork:
     def from_factors(cls, model: Model) -> Self:
         """The network whose tables are the factors of `model`, each with its child last in its scope."""
         graph, network = model.freeze(), cls()
-        network._declared = thaw(FrozenGraph(graph.variables, ()))
+        network._declared = FactorGraph.from_frozen(FrozenGraph(graph.variables, ()))
         network._id_for_name = dict(graph.variables.id_for_name)
         network._grow(graph.variables.cardinalities.tolist())
         for group in graph.groups:
@@ -147,7 +146,7 @@ class BayesianNetwork:
 
     def to_factor_graph(self) -> FactorGraph:
         """The same distribution as a factor graph, in which factor v is the table of variable v."""
-        return thaw(self.freeze())
+        return FactorGraph.from_frozen(self.freeze())
 
     def freeze(self) -> FrozenGraph:
         """The network as it stands now, in the flat form that inference uses."""
