@@ -1,0 +1,163 @@
+"""What a kernel's fields give it: scikit-learn's parameter protocol, and hyperparameters with bounds."""
+
+import dataclasses
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import numpy as np
+
+from beliefmesh.base.errors import InputError, suggest
+
+Bounds = tuple[float, float] | str | None
+"""A (low, high) pair, "fixed", or None for five decades on either side of the value."""
+
+_DEFAULT_RANGE = 1e5
+
+
+class Hyperparameter(NamedTuple):
+    """One positive number, or one for each feature, under the name that `set_params` takes."""
+
+    name: str
+    value: np.ndarray  # (size,)
+    bounds: np.ndarray  # (size, 2)
+    fixed: bool
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
+class Parameterised:
+    """Subclasses are dataclasses. A field named in `learnable` has a companion field `NAME_bounds`.
+
+    A learnable field left at None counts as 1, until `Kernel.with_data_scale` sets it from data.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    learnable: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(eq=False, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        self._check()
+        for name in self.learnable:
+            self._check_bounds(f"{name}_bounds")
+
+    def _check(self) -> None:
+        """Refuse invalid fields."""
+
+    def _refuse(self, name: str, wanted: str) -> InputError:
+        return InputError(f"{type(self).__name__}'s {name} must be {wanted}, not {getattr(self, name)!r}.")
+
+    def _check_number(self, name: str, least: float | None = None) -> None:
+        """The field must be finite, and positive or else no less than `least`."""
+        value = self._value(name)
+        if not isinstance(value, Real) or not np.isfinite(float(value)):
+            raise self._refuse(name, "a finite number")
+        if float(value) <= 0 if least is None else value < least:
+            raise self._refuse(name, "positive" if least is None else f"at least {least}")
+
+    def _check_integer(self, name: str, least: int) -> None:
+        value = getattr(self, name)
+        if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+            raise self._refuse(name, f"an integer of at least {least}")
+
+    def _check_bounds(self, name: str) -> None:
+        match getattr(self, name):
+            case None | str("fixed"):
+                pass
+            case (Real() as low, Real() as high) if 0 < float(low) <= float(high) < np.inf:
+                pass
+            case _:
+                raise self._refuse(name, "'fixed' or a pair with 0 < low <= high")
+
+    def _value(self, name: str) -> Any:
+        value = getattr(self, name)
+        return 1.0 if value is None and name in self.learnable else value
+
+    def _children(self) -> dict[str, Any]:
+        return {name: v for name, v in self.get_params(deep=False).items() if isinstance(v, Parameterised)}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        for prefix, child in self._children().items() if deep else ():
+            params.update({f"{prefix}__{name}": value for name, value in child.get_params().items()})
+        return params
+
+    def with_params(self, **params: Any) -> Self:
+        """A copy with other parameters; those of a part are named as in `k1__lengthscale`."""
+        own = {name: value for name, value in params.items() if "__" not in name}
+        for name in own.keys() - self.get_params(deep=False).keys():
+            raise self._unknown(name)
+        changed = dataclasses.replace(self, **own)
+        children, nested = changed._children(), dict[str, dict[str, Any]]()
+        for name in params.keys() - own.keys():
+            prefix, _, rest = name.partition("__")
+            if prefix not in children:
+                raise self._unknown(name)
+            nested.setdefault(prefix, {})[rest] = params[name]
+        vars(changed).update({name: children[name].with_params(**inner) for name, inner in nested.items()})
+        return changed
+
+    def _unknown(self, name: str) -> InputError:
+        hint = suggest(name, self.get_params())
+        return InputError(f"{type(self).__name__} has no parameter {name!r}. {hint}")
+
+    def set_params(self, **params: Any) -> Self:
+        vars(self).update(vars(self.with_params(**params)))
+        return self
+
+    @property
+    def hyperparameters(self) -> list[Hyperparameter]:
+        """This kernel's own hyperparameters, then those of its parts, fixed ones included."""
+        found = []
+        for name in self.learnable:
+            value, bounds = np.array(self._value(name), float, ndmin=1), getattr(self, f"{name}_bounds")
+            fixed = isinstance(bounds, str) or bool(value.min() <= 0)  # zero has no logarithm
+            if bounds is None or fixed:
+                bounds = np.outer(value, [1, 1] if fixed else [1 / _DEFAULT_RANGE, _DEFAULT_RANGE])
+            found.append(Hyperparameter(name, value, np.broadcast_to(bounds, (len(value), 2)), fixed))
+        for prefix, child in self._children().items():
+            found += [inner._replace(name=f"{prefix}__{inner.name}") for inner in child.hyperparameters]
+        return found
+
+    def _free(self) -> list[Hyperparameter]:
+        return [each for each in self.hyperparameters if not each.fixed]
+
+    @property
+    def theta(self) -> np.ndarray:
+        """Logarithms of the hyperparameters that are not fixed, as one vector."""
+        return np.log(np.concatenate([np.empty(0), *(each.value for each in self._free())]))
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The (len(theta), 2) bounds of `theta`, as logarithms."""
+        return np.log(np.concatenate([np.empty((0, 2)), *(each.bounds for each in self._free())]))
+
+    def with_theta(self, theta: np.ndarray) -> Self:
+        """A copy whose free hyperparameters are exp(theta)."""
+        free, current = self._free(), self.get_params()
+        sizes = [len(each.value) for each in free]
+        if np.shape(theta) != (sum(sizes),):
+            raise InputError(f"theta must have shape ({sum(sizes)},), not {np.shape(theta)}.")
+        values = zip(free, np.split(np.exp(theta), np.cumsum(sizes)), strict=False)
+        return self.with_params(
+            **{each.name: value if np.ndim(current[each.name]) else value.item() for each, value in values}
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(value, getattr(other, name)) for name, value in self.get_params(False).items()
+        )
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{field.name}={_show(value)}"
+            for field in dataclasses.fields(self)
+            if field.repr and not np.array_equal(value := getattr(self, field.name), field.default)  # type: ignore[arg-type]
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, np.ndarray | list):
+        return f"[{', '.join(map(_show, value))}]"
+    return f"{value:.6g}" if isinstance(value, float | np.number) else repr(value)
