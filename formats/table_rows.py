@@ -4,6 +4,7 @@ PyArrow parses a block whose lines are all ordinary rows. A block with anything 
 comment or a fault, goes through the csv module, which knows the line of every row.
 """
 
+import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +17,7 @@ import pyarrow.csv
 from beliefmesh.base.budget import format_size
 from beliefmesh.base.errors import FormatError
 from beliefmesh.formats.table_layout import Layout, find_layout, records
-from beliefmesh.formats.text import PathLike, decode
+from beliefmesh.formats.text import PathLike, decode, with_line_feeds
 
 LONGEST_LINE = 16 * 10**6
 _HEAD_BYTES = 1 << 20
@@ -65,17 +66,17 @@ class DelimitedFile:
         """Blocks that end at the end of a line, with line feeds for line ends."""
         rest = b""
         for number, block in enumerate(blocks):
-            block = rest + block if number else block.removeprefix(b"\xef\xbb\xbf")
+            block = rest + block if number else block.removeprefix(codecs.BOM_UTF8)
             # A carriage return at the very end waits for the line feed that may start the next block.
             end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
             rest = block[end:]
             if end:
-                yield _with_line_feeds(block[:end])
+                yield with_line_feeds(block[:end])
             if len(rest) > LONGEST_LINE:
                 cause = f"A line is longer than {format_size(LONGEST_LINE)}, which is the limit."
                 raise FormatError(self._path, cause, self._line)
         if rest:
-            yield _with_line_feeds(rest + b"\n")
+            yield with_line_feeds(rest + b"\n")
 
     def _parse(self, block: bytes) -> tuple[Rows, bytes]:
         """The rows of a block, and the lines at its end whose quotation is still open."""
@@ -156,10 +157,6 @@ class DelimitedFile:
         separators = _NAME_FOR_SEPARATOR[layout.separator]
         cause = f"This row has {len(cells)} cells between {separators}, where others have {len(layout.kept)}."
         raise FormatError(self._path, cause, line)
-
-
-def _with_line_feeds(block: bytes) -> bytes:
-    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
 def _lines_of(path: PathLike, block: bytes, first_line: int) -> list[str]:

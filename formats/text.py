@@ -20,6 +20,7 @@ ALWAYS_UNPACKED = 64 * 10**6  # small files may pack as well as they like
 GZIP_MAGIC = b"\x1f\x8b"
 _PARSING_OVERHEAD = 8  # bytes of memory for each byte of text
 _BLOCK = 1 << 22
+_HEAD = 1 << 18
 _MOST_QUOTED = 40
 
 
@@ -92,22 +93,31 @@ def read_bytes(path: PathLike) -> bytes:
         return b"".join(blocks)
 
 
+def read_head(path: PathLike) -> bytes:
+    """The first lines of a file, to tell its format by."""
+    with reading(path), open(path, "rb") as file:
+        return next(unpacked_blocks(path, file, 0), b"")[:_HEAD]
+
+
 def _check_size(path: PathLike, size: int) -> None:
     if size > MOST_BYTES:
         raise TooLargeError(f"{path} holds more than {format_size(MOST_BYTES)} of text, which is the limit.")
     require_memory(_PARSING_OVERHEAD * size, f"Reading {path}")
 
 
+def with_line_feeds(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
 def decode(path: PathLike, data: bytes, first_line: int = 1) -> str:
     """UTF-8 text, without its byte-order mark and with every line ending as a line feed."""
     try:
-        text = data.decode("utf-8-sig")
+        return with_line_feeds(data).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = first_line + error.object.count(b"\n", 0, error.start)
         raise FormatError(
             path, "This is not UTF-8 text. Save the file with the UTF-8 encoding.", line
         ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_text(path: PathLike) -> str:

@@ -39,15 +39,6 @@ SPELLINGS = {
 }
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="t.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_clean_table(saved, spelling):
     table = read_table(saved(SPELLINGS[spelling]))

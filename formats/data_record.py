@@ -1,0 +1,45 @@
+"""What the readers of data sets return."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class DataLayout(NamedTuple):
+    """How a file became items: what is needed to read a test file the same way. It is all JSON values.
+
+    `kind` is "vectors", "strings" or "graphs". `names` are the feature columns, and `target_name` the
+    target's, if the file has a header. `positions` and `target_position` are their indices among its
+    `file_width` columns. The features listed in `dates` were dates, and are now years such as 1958.24.
+    `index_base` is the first feature's number in a LIBSVM file.
+    """
+
+    kind: str
+    width: int = 1
+    names: Sequence[str] | None = None
+    target_name: str | None = None
+    positions: Sequence[int] | None = None
+    target_position: int | None = None
+    file_width: int | None = None
+    dates: Sequence[int] = ()
+    index_base: int = 1
+
+
+class Dataset(NamedTuple):
+    """`items` is a float64 matrix, dense or CSR, or an object array of strings or of `LabelledGraph`s."""
+
+    items: Any
+    target: NDArray[Any] | None
+    layout: DataLayout
+
+
+def whole_if_possible(labels: NDArray[np.float64]) -> NDArray[Any]:
+    """Numeric labels as integers if they all are, so that a class is written back as 1 and not 1.0."""
+    whole = (np.abs(labels) < 2**53).all() and (labels == np.floor(labels)).all()
+    return labels.astype(np.int64) if whole else labels
+
+
+def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
+    return np.fromiter(items, object, len(items))

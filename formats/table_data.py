@@ -1,0 +1,155 @@
+"""A table as a data set: which columns are features, and which is the target."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from beliefmesh.base.budget import require_memory
+from beliefmesh.base.errors import FormatError
+from beliefmesh.formats.cells import folded, is_missing_number, is_number
+from beliefmesh.formats.data_record import DataLayout, object_array, whole_if_possible
+from beliefmesh.formats.strings import TARGET_HEADINGS
+from beliefmesh.formats.table import Column, Table
+from beliefmesh.formats.table_values import first_true
+
+_YEAR = np.timedelta64(31_556_952, "s")  # 365.2425 days
+_COLUMNS_AT_ONCE = 16  # a matrix filled column by column would be swept once for each
+
+
+def decimal_years(dates: NDArray[np.datetime64]) -> NDArray[np.float64]:
+    """Dates on an even scale on which a year is 1, such as 1958.24."""
+    return 1970 + (dates - np.datetime64("1970-01-01")) / _YEAR
+
+
+def column_index(table: Table, column: Column) -> int:
+    """A column given by name, by index, or by the words of a command line: first, last or a number from 1."""
+    if isinstance(column, str) and not (table.has_header and table.has_column(column)):
+        word = column.strip().lower()
+        if word in ("first", "last"):
+            return table.find(-(word == "last"))
+        if word.removeprefix("-").isdecimal():
+            if int(word) == 0:
+                raise FormatError(table.path, "Columns are numbered from 1.")
+            return table.find(int(word) - (int(word) > 0))
+    return table.find(column)
+
+
+def new_layout(
+    table: Table, target: Column | None, labelled: bool, columns: Sequence[Column] | None
+) -> DataLayout:
+    """The layout of a training file."""
+    # pandas and R save their row numbers in a first column that has no name.
+    indexed = table.has_header and len(table.names) > 1 and table.names[0] in ("", "Unnamed: 0")
+    everything = list(range(indexed, len(table.names)))
+    positions = everything if columns is None else [column_index(table, column) for column in columns]
+    if target is not None:
+        position: int | None = column_index(table, target)
+    else:
+        others = [index for index in everything if columns is None or index not in positions]
+        position = _likely_target(table, others) if labelled and others else None
+    positions = [index for index in positions if index != position]
+    if not positions:
+        raise FormatError(table.path, "The table has no column of features beside its target.")
+    kinds = [table.kind(index) for index in positions]
+    return DataLayout(
+        kind="strings" if kinds == ["text"] else "vectors",
+        width=len(positions),
+        names=[table.names[index] for index in positions] if table.has_header else None,
+        target_name=table.names[position] if table.has_header and position is not None else None,
+        positions=positions,
+        target_position=position,
+        file_width=len(table.names),
+        dates=[feature for feature, kind in enumerate(kinds) if kind == "date"],
+    )
+
+
+def _likely_target(table: Table, candidates: list[int]) -> int:
+    """A column named as targets are; or else the column of text with the shortest cells; or else the last."""
+    for heading in TARGET_HEADINGS:
+        named = [index for index in candidates if folded(table.names[index]) == heading]
+        if named and not (heading == "y" and table.has_column("x")):  # beside x, y may be a coordinate
+            return named[0]
+    texts = [index for index in candidates if table.kind(index) == "text"]
+    if len(texts) == 1 and len(candidates) > 2:
+        return texts[0]
+    if texts and len(candidates) == 2:
+        return min(candidates, key=lambda index: _variety(table, index))
+    return candidates[-1]
+
+
+def _variety(table: Table, column: int) -> tuple[int, int]:
+    text = table.text(column)[:1000]
+    return pc.count_distinct(text).as_py(), pc.sum(pc.binary_length(text)).as_py() or 0
+
+
+def matched_layout(table: Table, like: DataLayout, target: Column | None) -> DataLayout:
+    """`like`, with the positions that its columns have in this table, where the target may be absent."""
+    position = None if target is None else column_index(table, target)
+    width = len(table.names)
+    if like.names is not None and table.has_header:
+        positions = [table.find(name) for name in like.names]
+        if position is None and like.target_name is not None and table.has_column(like.target_name):
+            position = table.find(like.target_name)
+    elif like.positions is not None and width == like.file_width and position in (None, like.target_position):
+        positions, position = list(like.positions), like.target_position
+    elif width == like.width and position is None:
+        positions = list(range(width))
+    elif width == like.width + 1:
+        position = _likely_target(table, list(range(width))) if position is None else position
+        positions = [index for index in range(width) if index != position]
+    else:
+        raise FormatError(
+            table.path, f"The table has {width} columns, but the model has {like.width} features."
+        )
+    return like._replace(positions=positions, target_position=position, file_width=width)
+
+
+def read_items(table: Table, layout: DataLayout) -> NDArray[Any]:
+    """The feature columns as a matrix, or the one column of text as strings."""
+    assert layout.positions is not None
+    _check_rows(table)
+    if layout.kind == "strings":
+        return object_array([cell or "" for cell in table.text(layout.positions[0]).to_pylist()])
+    require_memory(8 * len(table) * layout.width, f"The matrix of {table.path}")
+    matrix = np.empty((len(table), layout.width))
+    for start in range(0, layout.width, _COLUMNS_AT_ONCE):
+        chosen = enumerate(layout.positions[start : start + _COLUMNS_AT_ONCE], start)
+        block = [_feature(table, position, feature in layout.dates) for feature, position in chosen]
+        matrix[:, start : start + len(block)] = np.array(block).T
+    return matrix
+
+
+def _check_rows(table: Table) -> None:
+    if len(table) == 0:
+        raise FormatError(table.path, "The table has a header, but no rows.")
+    first_cells = [str(cell).strip().lower() for cell in table.columns[0][-100:].to_pylist()]
+    if (
+        first_cells[-1] in ("total", "totals", "sum", "grand total")
+        and first_cells.count(first_cells[-1]) == 1
+    ):
+        raise table.error(len(table) - 1, None, "The last row looks like a row of totals. Remove it.")
+
+
+def _feature(table: Table, column: int, dated: bool) -> NDArray[np.float64]:
+    if not dated or (table.kind(column) == "number" and table.numbers(column).max() < 10_000):
+        return table.numbers(column)
+    dates = table.dates(column)
+    if np.isnat(dates).any():
+        raise table.error(int(np.isnat(dates).argmax()), column, "The date is missing.")
+    return decimal_years(dates)
+
+
+def read_target(table: Table, column: int, regression: bool, missing: bool) -> NDArray[Any]:
+    """Floats for a regression. Otherwise labels: numbers if they all are, and else strings."""
+    if regression:
+        return table.numbers(column, missing)
+    text = table.text(column)
+    if (row := first_true(text.is_null())) is not None:
+        raise table.error(row, column, "The label is missing.")
+    words = pc.unique(text).to_pylist()
+    if all(is_number(word) or is_missing_number(word) for word in words) and any(map(is_number, words)):
+        return whole_if_possible(table.numbers(column))
+    return object_array(text.to_pylist())

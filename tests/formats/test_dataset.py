@@ -1,0 +1,115 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+import beliefmesh as bm
+from beliefmesh.formats.dataset import DataLayout, read_dataset
+
+
+@pytest.mark.parametrize("name", ["heart_scale", "svmguide1", "a9a.t.gz", "w8a.gz"])
+def test_libsvm_equals_scikit_learn(data, name):
+    path = data / "classification" / name
+    X, y = load_svmlight_file(str(path))
+    dataset = read_dataset(path)
+    assert dataset.items.shape == X.shape
+    assert (dataset.items != X).nnz == 0
+    assert (dataset.target == y).all()
+
+
+def test_libsvm_test_file_takes_the_training_layout(saved):
+    train = read_dataset(saved("# c\r\n+1 qid:3 3:2 0:1 # x\r\n\r\n -1\r\n", "train"))
+    assert train.items.toarray().tolist() == [[1, 0, 0, 2], [0, 0, 0, 0]]
+    assert train.target.tolist() == [1, -1]
+    test = read_dataset(saved("1:5\n2:6\n", "test"), like=train.layout)
+    assert (test.items.toarray().tolist(), test.target) == ([[0, 5, 0, 0], [0, 0, 6, 0]], None)
+    assert read_dataset(saved("1 6:1\n", "wide"), like=train.layout).items.shape == (1, 7)
+
+
+@pytest.mark.parametrize(
+    "line", ["1 2:x", "1 2:", "1 2:nan", "nan 1:1", "1 2:1 2:3", "1 -1:4", "1 9999999999:1", "2:1"]
+)
+def test_libsvm_faults_name_the_line(saved, line):
+    with pytest.raises(bm.FormatError, match="line 3"):
+        read_dataset(saved(f"1 1:1\n\n{line}\n-1 1:2\n", "bad.libsvm"))
+
+
+def test_shared_tables(data):
+    letter = read_dataset(data / "classification" / "letter-recognition.data.gz")
+    assert (letter.items.shape, len(set(letter.target))) == ((20_000, 16), 26)
+    path = data / "regression" / "concrete.csv.gz"
+    concrete = read_dataset(path, regression=True)
+    assert (np.column_stack(concrete[:2]) == np.loadtxt(path, delimiter=",")).all()
+    co2 = read_dataset(data / "regression" / "co2.csv", regression=True, missing_targets=True)
+    assert np.isnan(co2.target).sum() == 59
+    assert co2.items[0, 0] == pytest.approx(1958 + 87 / 365, abs=0.005)
+
+
+def test_shared_strings_and_graphs(data):
+    spam = read_dataset(data / "structured" / "sms_spam.tsv")
+    assert (len(spam.items), (spam.target == "spam").sum()) == (5574, 747)
+    dna = read_dataset(data / "structured" / "CTCF.test.fasta.gz")
+    assert (set(map(len, dna.items)), set(dna.target)) == ({100}, {0, 1})
+    mutag = read_dataset(data / "structured" / "MUTAG")
+    assert (len(mutag.items), (mutag.target == 1).sum()) == (188, 125)
+    assert sum(len(graph.labels) for graph in mutag.items) == 3371
+    assert sum(len(graph.edges) for graph in mutag.items) == 7442
+    assert all(graph.edges.max() == len(graph.labels) - 1 for graph in mutag.items)
+
+
+def test_test_columns_are_matched_by_name_or_place(saved):
+    train = read_dataset(saved(",a,Label,b\n0,1.5,cat,2\n1,3,dog,4\n"))
+    assert (train.items.tolist(), train.target.tolist()) == ([[1.5, 2], [3, 4]], ["cat", "dog"])
+    like = DataLayout(**json.loads(json.dumps(train.layout._asdict())))
+    for content in ["B;note;A\n6;hello;5\n", "5,6\n", "7,5,cat,6\n"]:
+        assert read_dataset(saved(content), like=like).items.tolist() == [[5, 6]]
+    with pytest.raises(bm.FormatError, match="no column 'b'"):
+        read_dataset(saved("a,c\n1,2\n"), like=like)
+    with pytest.raises(bm.FormatError, match="has 5 columns"):
+        read_dataset(saved("1,2,3,4,5\n"), like=like)
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"), [(None, 3), ("first", 1), ("2", 2), (1, 2), ("B", 2), ("-1", 3)]
+)
+def test_choice_of_target(saved, target, expected):
+    assert read_dataset(saved("a,b,c\n1,2,3\n"), target).target.tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", 'text,label\n"say ""hi""",a\nbye,b\n'),
+        ("t.tsv", 'label\ttext\na\t"say ""hi"""\nb\tbye\n'),
+        ("t.txt", 'a\tsay "hi"\n\nb\tbye'),
+    ],
+)
+def test_labelled_text(saved, name, content):
+    dataset = read_dataset(saved(content, name))
+    assert (dataset.items.tolist(), dataset.target.tolist()) == (['say "hi"', "bye"], ["a", "b"])
+
+
+def test_fasta_joins_lines_and_keeps_empty_sequences(saved):
+    dataset = read_dataset(saved("; note\n>one a\nAC GT\r\nTT\n>two\n", "s.fa"))
+    assert (dataset.items.tolist(), dataset.target.tolist()) == (["ACGTTT", ""], ["one a", "two"])
+
+
+def test_npy(tmp_path):
+    path, matrix = tmp_path / "x.npy", np.asfortranarray(np.arange(6, dtype=">f4").reshape(2, 3))
+    np.save(path, matrix)
+    assert (read_dataset(path, labelled=False).items == matrix).all()
+    assert read_dataset(path).target.tolist() == [2, 5]
+    path.write_bytes(path.read_bytes().replace(b"(2, 3), }        ", b"(2000000000, 3),}"))
+    with pytest.raises(bm.FormatError, match="truncated"):
+        read_dataset(path)
+    np.save(path, np.array([{"a": 1}]))
+    with pytest.raises(bm.FormatError, match="Expected rows of numbers"):
+        read_dataset(path)
+
+
+def test_tu_faults(saved, tmp_path):
+    saved("1\n1\n2\n", "G_graph_indicator.txt")
+    saved("1, 2\n2, 3\n", "G_A.txt")
+    with pytest.raises(bm.FormatError, match=r"G_A.txt, line 2: .*two different graphs"):
+        read_dataset(tmp_path)
