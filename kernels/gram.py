@@ -16,6 +16,7 @@ from beliefmesh.base.threads import Threads, executor_for
 from beliefmesh.kernels import tiles
 from beliefmesh.kernels.base import Kernel, Prepared
 from beliefmesh.kernels.items import as_items
+from beliefmesh.kernels.low_rank import LowRank, pivoted_cholesky
 from beliefmesh.kernels.tiles import TILE, Region, Source
 from beliefmesh.kernels.vectors import dense, float_type
 
@@ -49,9 +50,10 @@ class Gram:
         self.kernel, self.dtype, self.symmetric = kernel, float_type(dtype), columns is None
         self.source = Source(kernel, rows, rows if columns is None else columns, self.dtype)
         self.shape = len(rows), len(self.source.columns)
+        self.whole = Region(slice(0, self.shape[0]), slice(0, self.shape[1]), self.symmetric)
         self._executor = executor_for(executor)
         self._was_open = not getattr(executor, "closed", False)
-        self._memory_limit = None if memory_limit is None else parse_size(memory_limit)
+        self.memory_limit = None if memory_limit is None else parse_size(memory_limit)
         self._kept: dict[tuple[int, int], np.ndarray] = {}
         self._products = 0
 
@@ -96,8 +98,7 @@ class Gram:
         """Squares that cover the matrix, or its lower triangle: enough to keep all workers busy."""
         area = math.prod(self.shape) / max(64, 8 * self.executor.workers)
         side = max(math.sqrt(area), area / max(1, min(self.shape)))
-        whole = Region(slice(0, self.shape[0]), slice(0, self.shape[1]), self.symmetric)
-        return list(whole.split(min(largest, TILE * max(1, math.ceil(side / TILE)))))
+        return list(self.whole.split(min(largest, TILE * max(1, math.ceil(side / TILE)))))
 
     def block(self, rows: Any, columns: Any = slice(None), out: np.ndarray | None = None) -> np.ndarray:
         """The values at these slices or index arrays, computed on the calling thread."""
@@ -108,7 +109,7 @@ class Gram:
         """The same values as `block`, computed by all workers."""
         a, b = self.source.rows[rows], self.source.columns[columns]
         executor = self.executor if len(a) * len(b) > _LARGEST_SENT**2 else None
-        return Gram(self.kernel, a, b, executor, dtype=self.dtype, memory_limit=self._memory_limit).dense()
+        return Gram(self.kernel, a, b, executor, dtype=self.dtype, memory_limit=self.memory_limit).dense()
 
     def diagonal(self) -> np.ndarray:
         if self.symmetric:
@@ -121,7 +122,7 @@ class Gram:
             raise InputError("Only the matrix of one data set with itself has a lower triangle.")
         if out is None:
             size, what = math.prod(self.shape) * self.dtype.itemsize, "A dense {:,} × {:,} matrix"
-            require_memory(size, what.format(*self.shape), _TOO_LARGE, self._memory_limit)
+            require_memory(size, what.format(*self.shape), _TOO_LARGE, self.memory_limit)
             out = np.zeros(self.shape, self.dtype) if lower else np.empty(self.shape, self.dtype)
         elif out.shape != self.shape:
             raise InputError(f"out must have shape {self.shape}, not {out.shape}.")
@@ -156,7 +157,7 @@ class Gram:
 
     def _keep(self, regions: list[Region]) -> None:
         sizes = np.cumsum([math.prod(region.shape) * self.dtype.itemsize for region in regions])
-        chosen = regions[: np.searchsorted(sizes, memory_budget(self._memory_limit), "right")]
+        chosen = regions[: np.searchsorted(sizes, memory_budget(self.memory_limit), "right")]
         for region, values in zip(chosen, self.map(tiles.compute, chosen), strict=True):
             self._kept[region.rows.start, region.columns.start] = values
 
@@ -174,12 +175,16 @@ class Gram:
         parts = [(region, weights[region.rows, region.columns]) for region in self.regions()]
         return sum(self.map(_contract_part, parts), np.zeros(len(self.kernel.theta)))
 
+    def low_rank(self, rank: int, *, tol: float = 0.0, seed: Any = 0) -> LowRank:
+        """A factor with at most `rank` columns; fewer once no more than `tol` of the trace is left."""
+        return pivoted_cholesky(self, rank, tol, seed)
+
     @property
     def T(self) -> "Gram":
         if self.symmetric:
             return self
         kernel, rows, columns, dtype = self.source
-        return Gram(kernel, columns, rows, self.executor, dtype=dtype, memory_limit=self._memory_limit)
+        return Gram(kernel, columns, rows, self.executor, dtype=dtype, memory_limit=self.memory_limit)
 
     def __rmatmul__(self, vectors: Any) -> np.ndarray:
         return (self.T @ np.asarray(vectors).T).T

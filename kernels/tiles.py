@@ -98,6 +98,14 @@ def mirror(out: np.ndarray, region: Region) -> None:
         out[region.columns, region.rows] = values.T
 
 
+def transposed(values: np.ndarray) -> np.ndarray:
+    """A contiguous copy of values.T, made in strips that stay in the cache."""
+    out = np.empty(values.shape[::-1], values.dtype)
+    for rows in spans(slice(0, len(values)), 64):
+        out[:, rows] = values[rows].T
+    return out
+
+
 def multiply(
     region: Region, source: Source, vectors: np.ndarray, kept: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray | None]:
