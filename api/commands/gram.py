@@ -1,0 +1,115 @@
+"""`beliefmesh gram`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from beliefmesh.base.errors import InputError
+from beliefmesh.commands.common import Address, Workers, new_app, open_cluster
+from beliefmesh.commands.kernel_options import KernelText, Target, kernel_for
+
+if TYPE_CHECKING:
+    from beliefmesh.gram_matrix import GramMatrix
+
+_DEFAULT_FOR_KIND = {"vectors": "rbf", "strings": "spectrum", "graphs": "wl"}
+_MOST_TABLE_VALUES, _VALUES_PER_BATCH = 10**8, 1 << 22
+
+app = new_app()
+
+
+@app.command(no_args_is_help=True)
+def gram(
+    data: Annotated[Path, typer.Argument(help="CSV, Parquet, .npy, LIBSVM, FASTA, text or a TU folder.")],
+    against: Annotated[
+        Path | None,
+        typer.Argument(help="The items of the columns, such as a training set. By default, DATA."),
+    ] = None,
+    kernel: KernelText = None,
+    target: Target = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help=".npy, .csv, .tsv or .parquet. By default, print."
+        ),
+    ] = None,
+    dtype: Annotated[str, typer.Option(metavar="TYPE", help="float64 or float32.")] = "float64",
+    check: Annotated[bool, typer.Option("--check", help="Report on Mercer's condition instead.")] = False,
+    workers: Workers = None,
+    address: Address = None,
+) -> None:
+    """Write the Gram matrix of a data set. A .npy file may be larger than memory, and resumes if interrupted.
+
+    Every column of a table is a feature, except the one named by --target. The default kernel is rbf for
+    vectors, spectrum for strings and wl for graphs.
+
+    \b
+    Examples:
+      beliefmesh gram points.csv --kernel "matern(lengthscale=2, nu=2.5)" -o K.npy --workers 2
+      beliefmesh gram test.fasta train.fasta --kernel "spectrum(k=5, normalize=true)" -o K.csv
+    """
+    from beliefmesh import gram_matrix
+
+    _check_output(output, check, against)
+    rows, columns, layout = _read(data, against, target)
+    chosen = kernel_for(kernel or _DEFAULT_FOR_KIND[layout.kind], layout)
+    if check:
+        return _report_mercer(chosen, rows)
+    with open_cluster(workers, address) as cluster:
+        matrix = gram_matrix.gram(chosen, rows, columns, cluster=cluster, dtype=dtype)
+        resumed = matrix.save(output) if output and _is_npy(output) else _write_table(matrix, output)
+    if output:
+        note = f", going on from {resumed:,} tiles" if resumed else ""
+        print(
+            f"Wrote {matrix.shape[0]:,} × {matrix.shape[1]:,} values of {chosen} to {output}{note}.",
+            file=sys.stderr,
+        )
+
+
+def _is_npy(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def _check_output(output: Path | None, check: bool, against: Path | None) -> None:
+    from beliefmesh.formats.table_writer import check_table_path
+    from beliefmesh.formats.text import check_writable
+
+    if check and (output or against):
+        raise InputError("--check reports on one data set, and writes no file.")
+    if output:
+        (check_writable if _is_npy(output) else check_table_path)(output)
+
+
+def _read(data: Path, against: Path | None, target: str | None) -> tuple[Any, Any, Any]:
+    from beliefmesh.formats.dataset import read_dataset
+
+    training, _, layout = read_dataset(against or data, target, labelled=False)
+    if against is None:
+        return training, None, layout
+    rows = read_dataset(data, labelled=False, like=layout).items
+    if hasattr(training, "tocsr"):  # a LIBSVM file may use features that the other does not
+        training.resize(training.shape[0], rows.shape[1])
+    return rows, training, layout
+
+
+def _report_mercer(kernel: Any, items: Any) -> None:
+    from beliefmesh.kernels.mercer import check_mercer
+
+    result = check_mercer(kernel, items)
+    print(f"Mercer's condition {'holds' if result else 'fails'} on this data for {kernel}.")
+    print(f"Smallest eigenvalue: {result.smallest_eigenvalue:.6g}")
+    print(f"Largest eigenvalue: {result.largest_eigenvalue:.6g}")
+
+
+def _write_table(matrix: "GramMatrix", output: Path | None) -> int:
+    """Columns are headed by their item's number, from 1."""
+    from beliefmesh.formats.table_writer import write_table
+
+    height, width = matrix.shape
+    if height * width > _MOST_TABLE_VALUES:
+        raise InputError(f"A {height:,} × {width:,} matrix is too large for a table. Write it with -o K.npy.")
+    step = max(1, _VALUES_PER_BATCH // width)
+    stripes = (matrix[start : start + step].T.copy() for start in range(0, height, step))
+    write_table(output, ({str(j): column for j, column in enumerate(stripe, 1)} for stripe in stripes))
+    return 0

@@ -1,0 +1,174 @@
+"""Kernel principal component analysis."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from beliefmesh.base.budget import memory_budget, require_memory
+from beliefmesh.base.errors import InputError
+from beliefmesh.kernels.gram import Gram
+from beliefmesh.kernels.vectors import dense
+from beliefmesh.learners.base import KernelEstimator, input_errors
+from beliefmesh.learners.ridge import KernelRidge
+from beliefmesh.learners.solvers import leading_eigenpairs
+
+_SOLVERS = ("auto", "dense", "lanczos", "arpack", "randomized")
+_TOLERANCE, _MOST_ITERATIONS = 1e-10, 300
+_ROWS_PER_VECTOR = 25  # Lanczos is quicker than a dense solver from this many rows for each of its vectors
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+    """The leading eigenvectors of the centred Gram matrix.
+
+    The parameters that scikit-learn's KernelPCA has mean the same here, and `kernel` may also be any
+    beliefmesh kernel. A few components of many rows come from block Lanczos on the Gram operator, which keeps
+    no more than `memory_limit` of the matrix. "arpack" and "randomized" choose that solver too.
+    `solver_`, `n_iter_`, `residual_` and `converged_` say what happened.
+    """
+
+    _functions_take_sets = False
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: Any = None,
+        degree: int = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float = 0,
+        max_iter: int | None = None,
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        memory_limit: float | str | None = None,
+        cluster: Any = None,
+    ) -> None:
+        self.n_components, self.kernel, self.kernel_params = n_components, kernel, kernel_params
+        self.gamma, self.degree, self.coef0 = gamma, degree, coef0
+        self.alpha, self.fit_inverse_transform = alpha, fit_inverse_transform
+        self.eigen_solver, self.tol, self.max_iter = eigen_solver, tol, max_iter
+        self.remove_zero_eig, self.random_state = remove_zero_eig, random_state
+        self.memory_limit, self.cluster = memory_limit, cluster
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X, _ = self._fit_items(X)
+        self._check_options()
+        data = self.kernel_.prepare(X)
+        gram = Gram(self.kernel_, data, None, self._fit_executor(), memory_limit=self.memory_limit)
+        self.n_iter_, self.residual_, self.converged_ = 1, 0.0, True
+        count = min(self.n_components or len(gram), len(gram))
+        self.solver_ = self._choose_solver(len(gram), count)
+        values, vectors, means = (self._decompose if self.solver_ == "dense" else self._iterate)(gram, count)
+        self._keep_components(values, vectors, rounding=max(values[0], len(gram) * abs(means).max()))
+        # With coefficients that sum to 0, centring a new row of K comes down to one offset.
+        coefficients = self.eigenvectors_ / np.sqrt(
+            np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf)
+        )
+        self._coefficients = coefficients - coefficients.mean(axis=0)
+        self._offset, self._training = means @ self._coefficients, self.kernel_.keep(data)
+        self._inverse = self._learn_inverse(X) if self.fit_inverse_transform else None
+        return self
+
+    def _check_options(self) -> None:
+        self._check_stopping(self.tol, _MOST_ITERATIONS if self.max_iter is None else self.max_iter)
+        if self.n_components is not None and not (
+            isinstance(self.n_components, Integral) and self.n_components > 0
+        ):
+            raise InputError(f"n_components must be a positive integer or None, not {self.n_components!r}.")
+        if self.eigen_solver not in _SOLVERS:
+            raise InputError(f"eigen_solver must be one of {_SOLVERS}, not {self.eigen_solver!r}.")
+        if self.fit_inverse_transform and self.kernel_.kind not in ("vectors", "any"):
+            raise InputError(f"fit_inverse_transform needs a kernel on vectors, not {self.kernel_}.")
+
+    def _choose_solver(self, size: int, count: int) -> str:
+        needed, width = 8 * size * (size + 2 * count), _block_width(count)
+        quicker = self.eigen_solver != "auto" or size >= _ROWS_PER_VECTOR * width
+        possible = self.eigen_solver != "dense" and size >= 4 * width
+        if possible and (quicker or needed > memory_budget(self.memory_limit)):
+            require_memory(240 * size * width, f"Finding {count:,} components", "Ask for fewer.")
+            return "lanczos"
+        limit = None if self.memory_limit is None else memory_budget(self.memory_limit)
+        advice = "Set n_components to a small number, so that the matrix need not be held."
+        require_memory(needed, f"A dense decomposition of {size:,} rows", advice, limit)
+        return "dense"
+
+    def _decompose(self, gram: Gram, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Eigenvalues in falling order, their vectors, and the means of K's rows."""
+        matrix, size = gram.dense(), len(gram)
+        means = _finite(matrix.mean(axis=1), gram)
+        matrix -= means
+        matrix -= (means - means.mean())[:, None]
+        solver = {"driver": "evd"} if 4 * count > size else {"subset_by_index": (size - count, size - 1)}
+        values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **solver)
+        return values[::-1][:count], vectors[:, ::-1][:, :count], means
+
+    def _iterate(self, gram: Gram, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def multiply(vectors: np.ndarray) -> np.ndarray:
+            product = gram @ (vectors - vectors.mean(axis=0))
+            return product - product.mean(axis=0)
+
+        means = _finite(gram @ np.full(len(gram), 1 / len(gram)), gram)
+        with input_errors():
+            random = check_random_state(0 if self.random_state is None else self.random_state)
+        start = random.standard_normal((len(gram), _block_width(count)))
+        tol, max_iter = self.tol or _TOLERANCE, self.max_iter or _MOST_ITERATIONS
+        values, solution = leading_eigenpairs(multiply, start, count, tol, max_iter)
+        self._record(solution, "Raise max_iter or tol.")
+        return values, solution.x, means
+
+    def _keep_components(self, values: np.ndarray, vectors: np.ndarray, rounding: float) -> None:
+        if values[-1] < -1e-5 * rounding:
+            message = f"The kernel is not positive semi-definite here: an eigenvalue is {values[-1]:.3g}."
+            warnings.warn(f"{message} Negative ones count as 0.", linalg.LinAlgWarning, stacklevel=3)
+        values = np.where(values > max(1e-12 * values[0], 1e-15 * rounding), values, 0)
+        kept = values > 0 if self.remove_zero_eig or self.n_components is None else slice(None)
+        values, vectors = values[kept], vectors[:, kept]
+        peaks = vectors[abs(vectors).argmax(axis=0), np.arange(len(values))]
+        self.eigenvalues_, self.eigenvectors_ = values, vectors * np.sign(peaks)
+
+    def _learn_inverse(self, X: Any) -> KernelRidge:
+        ridge = KernelRidge(
+            self.alpha, kernel=self.kernel_, memory_limit=self.memory_limit, cluster=self.cluster
+        )
+        return ridge.fit(self.eigenvectors_ * np.sqrt(self.eigenvalues_), dense(X))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.eigenvalues_)
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        self.fit(X)
+        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+
+    def transform(self, X: Any) -> np.ndarray:
+        items = self._new_items(X)
+        gram = Gram(self.kernel_, self.kernel_.prepare(items), self._training, self._executor())
+        return gram @ self._coefficients - self._offset
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Approximate pre-images of components, by kernel ridge regression with penalty `alpha`."""
+        inverse = getattr(self, "_inverse", None)
+        if inverse is None:
+            raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
+        return inverse.predict(X)
+
+
+def _block_width(count: int) -> int:
+    """Spare vectors keep close eigenvalues from slowing Lanczos down."""
+    return 8 * ((count + count // 4 + 11) // 8)
+
+
+def _finite(means: np.ndarray, gram: Gram) -> np.ndarray:
+    if not np.isfinite(means).all():
+        raise InputError(f"{gram.kernel} overflows on this data. Scale the features.")
+    return means
