@@ -1,0 +1,126 @@
+"""HMM against hmmlearn, and LDS against statsmodels: python benchmarks/series.py [hmm] [lds]"""
+
+import copy
+import sys
+from functools import partial
+
+import numpy as np
+from harness import Table, best_seconds
+
+import beliefmesh as bm
+from beliefmesh.models.series.gaussian_emission import GaussianEmission
+
+# steps, states, emission, sequences
+HMM_CASES = [
+    (1_000_000, 8, "categorical", 1),
+    (100_000, 64, "categorical", 1),
+    (1_000_000, 8, "gaussian", 1),
+    (1_000_000, 2, "categorical", 1),
+    (100_000, 4, "full", 1),
+    (200_000, 8, "categorical", 10_000),
+    (100_000, 16, "left-to-right", 1),
+    (100, 3, "categorical", 1),
+]
+# steps, state size, observation size, share of missing entries
+LDS_CASES = [
+    (100_000, 1, 1, 0),
+    (100_000, 4, 2, 0),
+    (100_000, 4, 2, 0.1),
+    (20_000, 12, 4, 0.1),
+    (5_000, 32, 8, 0.1),
+    (10_000, 3, 40, 0.1),
+    (100, 2, 1, 0),
+]
+
+
+def random_hmm(states: int, kind: str) -> bm.HMM:
+    rng = np.random.default_rng(0)
+    transition, emission = rng.dirichlet(np.ones(states), states), rng.dirichlet(np.ones(16), states)
+    if kind == "left-to-right":
+        transition = 0.999 * np.eye(states) + 0.001 * np.eye(states, k=1)
+        transition[-1, -1] = 1
+    elif kind == "gaussian":
+        emission = GaussianEmission(3 * rng.normal(size=(states, 1)), np.ones((states, 1)))
+    elif kind == "full":
+        roots = rng.normal(size=(states, 12, 12))
+        emission = GaussianEmission(rng.normal(size=(states, 12)), roots @ roots.mT + np.eye(12))
+    return bm.HMM(np.full(states, 1 / states), transition, emission)
+
+
+def hmmlearn_model(model: bm.HMM, mode: str):
+    from hmmlearn import hmm
+
+    options = {"n_iter": 1, "init_params": "", "implementation": mode}
+    if isinstance(model.emission, GaussianEmission):
+        spreads = model.emission.covariances
+        peer = hmm.GaussianHMM(model.num_states, "full" if spreads.ndim == 3 else "diag", **options)
+        peer.means_, peer.covars_ = model.emission.means.copy(), spreads.copy()
+    else:
+        peer = hmm.CategoricalHMM(model.num_states, n_features=16, **options)
+        peer.emissionprob_ = model.emission.probabilities.copy()
+    peer.startprob_, peer.transmat_ = model.start.copy(), model.transition.copy()
+    return peer
+
+
+def fit_copy(model, *arguments, **options):
+    return copy.copy(model).fit(*arguments, **options)
+
+
+def compare_hmm() -> None:
+    """hmmlearn runs in its scaling mode, which is its faster one, unless that underflows."""
+    table = Table("HMM", ["Steps", "States", "Emission", "Sequences", "Task", "ms", "hmmlearn ms", "Ratio"])
+    for steps, states, kind, sequences in HMM_CASES:
+        model = random_hmm(states, kind)
+        values = model.sample(steps, seed=0)[1].reshape(steps, -1)
+        data, repeats = (values, np.full(sequences, steps // sequences)), 2 if steps > 1000 else 200
+        peer = hmmlearn_model(model, "scaling")
+        if not np.allclose(peer.predict_proba(*data), model.smooth(*data), rtol=0, atol=1e-8):
+            peer, kind = hmmlearn_model(model, "log"), f"{kind} (log mode)"
+            np.testing.assert_allclose(peer.predict_proba(*data), model.smooth(*data), atol=1e-6)
+        for task, ours, theirs in (
+            ("smooth", model.smooth, peer.predict_proba),
+            ("Viterbi", model.viterbi, peer.decode),
+            ("Baum-Welch step", partial(fit_copy, model, max_iter=1, tol=0), partial(fit_copy, peer)),
+        ):
+            own = best_seconds(partial(ours, *data), repeats + 3)
+            other = best_seconds(partial(theirs, *data), repeats, warm_up=False)
+            table.row(f"{steps:,}", states, kind, f"{sequences:,}", task, 1e3 * own, 1e3 * other, other / own)
+
+
+def statsmodels_smoother(model: bm.LDS, values: np.ndarray, univariate: bool):
+    """Asked for the states and their covariances only."""
+    from statsmodels.tsa.statespace import kalman_smoother as module
+
+    observed, size = model.emission.shape
+    output = module.SMOOTHER_STATE | module.SMOOTHER_STATE_COV
+    peer = module.KalmanSmoother(observed, size, smoother_output=output)
+    peer.filter_univariate = univariate
+    peer.bind(values)
+    peer["design"], peer["obs_cov"], peer["selection"] = model.emission, model.emission_cov, np.eye(size)
+    peer["transition"], peer["state_cov"] = model.transition, model.transition_cov
+    peer.initialize_known(model.start_mean.copy(), model.start_cov.copy())
+    return peer
+
+
+def compare_lds() -> None:
+    """statsmodels gets the better time of its conventional and univariate filters."""
+    table = Table(
+        "Kalman smoothing", ["Steps", "State", "Observed", "Missing", "ms", "statsmodels ms", "Ratio"]
+    )
+    for steps, size, observed, missing in LDS_CASES:
+        rng = np.random.default_rng(0)
+        transition = 0.95 * np.linalg.qr(rng.normal(size=(size, size)))[0]
+        model = bm.LDS(transition, rng.normal(size=(observed, size)), 0.1, 1.0, 0.0, 1.0)
+        values = model.sample(steps, seed=0)[1]
+        values[rng.random(values.shape) < missing] = np.nan
+        peers = [statsmodels_smoother(model, values, univariate) for univariate in (False, True)]
+        np.testing.assert_allclose(model.smooth(values).mean, peers[0].smooth().smoothed_state.T, atol=1e-8)
+        repeats = 2 if steps > 1000 else 100
+        own = best_seconds(partial(model.smooth, values), repeats + 3)
+        other = min(best_seconds(peer.smooth, repeats, warm_up=False) for peer in peers)
+        table.row(f"{steps:,}", size, observed, f"{missing:.0%}", 1e3 * own, 1e3 * other, other / own)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["hmm", "lds"]:
+        {"hmm": compare_hmm, "lds": compare_lds}[name]()
