@@ -3,18 +3,22 @@
 from importlib import import_module
 from types import ModuleType
 
-from beliefmesh.base.errors import FormatError
+from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.formats.evidence import read_evidence
-from beliefmesh.formats.text import PathLike, suffix_of
+from beliefmesh.formats.text import PathLike, suffix_of, write_text
 from beliefmesh.nodes.bayesian import BayesianNetwork
-from beliefmesh.nodes.graph import FactorGraph
+from beliefmesh.nodes.graph import FactorGraph, Model
 
-__all__ = ["read", "read_evidence"]
+__all__ = ["read", "read_evidence", "write"]
 
 _MODULE_FOR_SUFFIX = {
     ".uai": "uai",
     ".fg": "libdai",
     ".bif": "bif",
+    ".xmlbif": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".xml": "xmlbif",
+    ".net": "hugin",
 }
 
 
@@ -23,8 +27,18 @@ def read(path: PathLike) -> FactorGraph | BayesianNetwork:
     return model_format(path).read(path)
 
 
+def write(model: Model, path: PathLike) -> None:
+    """Write a model, whole or not at all, in any format that `read` takes.
+
+    Every number is kept exactly. UAI and .fg files hold no names, and the others only Bayesian networks.
+    """
+    if not hasattr(model, "freeze"):
+        raise InputError(f"write takes a model and then a path, not a {type(model).__name__} first.")
+    write_text(path, model_format(path).lines(model))
+
+
 def model_format(path: PathLike) -> ModuleType:
-    """The module that reads and writes files with this extension."""
+    """The module for files with this extension: it has `read`, `lines` and `HOLDS_NAMES`."""
     suffix = suffix_of(path)
     if suffix not in _MODULE_FOR_SUFFIX:
         known = ", ".join(_MODULE_FOR_SUFFIX)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -11,10 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import suggest
-from beliefmesh.formats.declarations import STRING, Declarations, Family, hide_string, shown
+from beliefmesh.formats.declarations import (
+    STRING,
+    Declarations,
+    Family,
+    as_network,
+    hide_string,
+    rows_as_text,
+    shown,
+    string_literal,
+)
 from beliefmesh.formats.numbers import parse_numbers
 from beliefmesh.formats.text import PathLike, line_at, quoted, read_text
 from beliefmesh.nodes.bayesian import BayesianNetwork
+from beliefmesh.nodes.graph import Model
+
+HOLDS_NAMES = True
 
 # A // after a colon is part of an address in a property. An open /* or " runs on, to be reported later.
 _STRING_OR_COMMENT = re.compile(
@@ -57,14 +69,11 @@ def read(path: PathLike) -> BayesianNetwork:
 
 def _hide(match: re.Match[str]) -> str:
     found = match[0]
-    if found.startswith('"'):
-        return hide_string(found) if re.fullmatch(STRING, found, re.S) else found
-    return " " + "\n" * found.count("\n")
+    return hide_string(found) if found.startswith('"') else " " + "\n" * found.count("\n")
 
 
 def _blocks(text: str, declared: Declarations) -> Iterator[_Block]:
-    if (quote := text.find('"')) >= 0:
-        raise declared.error(quote, "A quotation mark is never closed.")
+    declared.check_quotes_closed(text)
     at = 0
     while match := _BLOCK.match(text, at):
         yield _Block(match[1].lower(), match[2].strip(), match[3], match.start(1), match.start(3))
@@ -120,7 +129,7 @@ class _Table:
     def __init__(self, block: _Block, declared: Declarations) -> None:
         self.family = _read_family(block, declared)
         self._block, self._declared = block, declared
-        self._states: list[Sequence[str]] = [declared.states_for_name[name] for name in self.family.parents]
+        self._states = [declared.states_for_name[name] for name in self.family.parents]
         self._statements = block.body.split(";")
         self._height, self._width = math.prod(self.family.shape[:-1]), self.family.shape[-1]
         self._statement_for_row: dict[int, int] = {}
@@ -138,7 +147,9 @@ class _Table:
         elif len(self._rows) < self._height:
             row = next(row for row in range(self._height) if row not in self._statement_for_row)
             indices = np.unravel_index(row, self.family.shape[:-1])
-            label = ", ".join(states[int(index)] for states, index in zip(self._states, indices, strict=True))
+            label = ", ".join(
+                list(states)[int(index)] for states, index in zip(self._states, indices, strict=True)
+            )
             raise self._declared.error(self._block.place, f"{self.family.child} has no row for ({label}).")
         if self._rows:
             table[list(self._statement_for_row)] = self._row_numbers()
@@ -187,7 +198,7 @@ class _Table:
             if name not in states:
                 cause = f"Variable {parent} has no state {quoted(name)}. {suggest(name[:200], states)}"
                 raise self._declared.error(self._place(index), cause)
-            row = row * len(states) + states.index(name)
+            row = row * len(states) + states[name]
         return row
 
     def _read_keyword_statement(self, index: int) -> None:
@@ -226,3 +237,26 @@ class _Table:
                 for numbers, index in zip(self._rows, self._statement_for_row.values(), strict=True)
             ]
         )
+
+
+def lines(model: Model) -> Iterator[str]:
+    network = as_network(model, "A BIF file")
+    variables = network.variables
+    names = [_word(variables.label(variable)) for variable in range(len(variables))]
+    states = [list(map(_word, variables.state_labels(variable))) for variable in range(len(variables))]
+    yield f"network {_word(network.name or 'unknown')} {{\n}}\n"
+    for name, own in zip(names, states, strict=True):
+        yield f"variable {name} {{\n  type discrete [ {len(own)} ] {{ {', '.join(own)} }};\n}}\n"
+    for variable, name in enumerate(names):
+        parents = [variables.id_of(parent) for parent in network.parents(variable)]
+        given = ", ".join(names[parent] for parent in parents)
+        yield f"probability ( {name}{' | ' if parents else ''}{given} ) {{\n"
+        labels = product(*(states[parent] for parent in parents))
+        for label, row in zip(labels, rows_as_text(network.cpt(variable), ", "), strict=True):
+            yield f"  ({', '.join(label)}) {row};\n" if parents else f"  table {row};\n"
+        yield "}\n"
+
+
+def _word(name: str) -> str:
+    plain = re.fullmatch(r"[\w.+<>=/-]+", name) and "//" not in name
+    return name if plain else string_literal(name)

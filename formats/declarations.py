@@ -13,6 +13,7 @@ from beliefmesh.formats.factor_list import MOST_ARITY, check_declared
 from beliefmesh.formats.numbers import first_non_number, parse_numbers
 from beliefmesh.formats.text import PathLike, quoted
 from beliefmesh.nodes.bayesian import BayesianNetwork, RowError
+from beliefmesh.nodes.graph import Model
 
 # Inside quotes, punctuation and spaces are swapped for Unicode noncharacters, which are meant for such
 # internal use. A quoted name is then one plain word, and the text can be cut up with str.split.
@@ -25,8 +26,14 @@ STRING = r'"(?:[^"\\]|\\.)*+"'
 
 
 def hide_string(literal: str) -> str:
-    """A quoted string as one word with no punctuation, followed by as many line ends as it held."""
-    return _QUOTE + _ESCAPE.sub(r"\1", literal[1:-1]).translate(_HIDE) + "\n" * literal.count("\n")
+    """A quoted string as one word with no punctuation, followed by as many line ends as it held.
+
+    A string that is never closed is left as it is, for `Declarations.check_quotes_closed` to find.
+    """
+    if not re.fullmatch(STRING, literal, re.DOTALL):
+        return literal
+    word = _ESCAPE.sub(r"\1", literal[1:-1]).translate(_HIDE)
+    return f" {_QUOTE}{word}{_QUOTE} " + "\n" * literal.count("\n")
 
 
 def shown(word: str) -> str:
@@ -52,13 +59,17 @@ class Declarations:
 
     def __init__(self, path: PathLike, file_size: int, line_of: Callable[[int], int]) -> None:
         self.network = BayesianNetwork()
-        self.states_for_name: dict[str, Sequence[str]] = {}
+        self.states_for_name: dict[str, dict[str, int]] = {}  # each state's index, in order
         self._path, self._file_size, self._line_of = path, file_size, line_of
         self._place_for_tableless: dict[str, int] = {}
         self._entries = 0
 
     def error(self, place: int, cause: str) -> FormatError:
         return FormatError(self._path, shown(cause), self._line_of(place))
+
+    def check_quotes_closed(self, hidden_text: str) -> None:
+        if (quote := hidden_text.find('"')) >= 0:
+            raise self.error(quote, "A quotation mark is never closed.")
 
     def add_variable(self, name: str, states: Sequence[str], place: int) -> None:
         if not states:
@@ -67,7 +78,8 @@ class Declarations:
             self.network.add_variable(name, states)
         except InputError as error:
             raise self.error(place, str(error)) from None
-        self.states_for_name[name], self._place_for_tableless[name] = states, place
+        self.states_for_name[name] = {state: index for index, state in enumerate(states)}
+        self._place_for_tableless[name] = place
 
     def family(self, child: str, parents: Sequence[str], place: int) -> Family:
         """Check the names at the head of a table, and the size that they imply."""
@@ -115,3 +127,22 @@ class Declarations:
             raise self.error(place, f"Variable {variable} has no probability table. Is the file truncated?")
         self.network.name = name
         return self.network
+
+
+def as_network(model: Model, file: str) -> BayesianNetwork:
+    """The model as a Bayesian network, for a `file` that can hold nothing else."""
+    if isinstance(model, BayesianNetwork):
+        return model
+    try:
+        return BayesianNetwork.from_factors(model)
+    except InputError as error:
+        raise InputError(
+            f"{file} holds only a Bayesian network, with one conditional table for each variable, and this "
+            f"model is not one. {error} Write it as .uai or .fg."
+        ) from None
+
+
+def rows_as_text(table: NDArray[np.float64], separator: str) -> list[str]:
+    """Each row of a table, with as many digits as reading it back exactly needs."""
+    template = separator.join(["%r"] * table.shape[-1])
+    return [template % tuple(row) for row in table.reshape(-1, table.shape[-1]).tolist()]

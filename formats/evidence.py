@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from beliefmesh.base.errors import FormatError, InputError
+from beliefmesh.formats.cells import folded
 from beliefmesh.formats.numbers import NumberFile, strip_comments
 from beliefmesh.formats.text import PathLike, quoted, read_text, suffix_of
-from beliefmesh.nodes.evidence import Token
+from beliefmesh.nodes.evidence import Token, resolve_token
 from beliefmesh.nodes.graph import MOST_VARIABLES
+from beliefmesh.nodes.variables import Variables
 
 Observation = tuple[Any, Any, int | None]
 """A variable, what was seen of it, and the line that says so."""
 
+_STRING_OR_COMMENT = re.compile(r'("[^"]*+")|(?<!\S)(?:#|//).*')
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 _VARIABLE_HEADINGS = ("variable", "var", "name", "node")
 _STATE_HEADINGS = ("state", "value", "observed", "observation", "evidence")
@@ -37,6 +40,29 @@ def parse_observation(text: str) -> tuple[Token, Token | list[float]]:
     if match is None or not match[2].strip():
         raise InputError(f"An observation is written NAME=STATE, not {quoted(text.strip())}.")
     return _unquoted(match[1]), _state_or_likelihoods(match[2].strip())
+
+
+def match_names(variables: Variables, observations: Iterable[tuple[Any, Any]]) -> dict[int, Any]:
+    """Observations from a file or the command line, by variable id, with states spelt as the model does."""
+    # The names of a libDAI model are its labels, and those are what a UAI evidence file lists.
+    labelled = bool(variables.name_for_id) and all(map(str.isdecimal, variables.id_for_name))
+    matched: dict[int, Any] = {}
+    for key, state in observations:
+        name = Token(key) if labelled else key
+        variable = resolve_token(variables, respelt(name, variables.id_for_name))
+        states = variables.states_for_id.get(variable, ())
+        state = respelt(Token(state) if isinstance(state, bool) and states else state, states)
+        if matched.setdefault(variable, state) != state:
+            raise InputError(f"Variable {key} is observed twice, as {matched[variable]} and as {state}.")
+    return matched
+
+
+def respelt(word: Any, names: Collection[str]) -> Any:
+    """`word`, or else the one name that differs from it only in letter case or spacing."""
+    if not isinstance(word, str) or word in names:
+        return word
+    alike = [name for name in names if folded(name) == folded(word)]
+    return Token(alike[0]) if len(alike) == 1 else word
 
 
 def _unquoted(word: str) -> Token:
@@ -85,7 +111,7 @@ def _from_uai(file: NumberFile) -> Iterator[Observation]:
 
 def _from_lines(path: PathLike, text: str) -> Iterator[Observation]:
     for number, line in enumerate(text.split("\n"), start=1):
-        content = re.sub(r"""(^|\s)(#|//)[^"']*$|^\s*+(#|//).*""", "", line[:10_000]) + line[10_000:]
+        content = _STRING_OR_COMMENT.sub(r"\1", line)
         if content.strip():
             try:
                 yield *parse_observation(content), number

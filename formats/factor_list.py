@@ -1,7 +1,7 @@
 """Factors in the order of a file, and their way into and out of a graph's groups."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from beliefmesh.nodes.variables import Variables, offsets_of
 
 MOST_ARITY = 60  # NumPy arrays have at most 64 axes
 MOST_UNWRITTEN = 2**25
+_FACTORS_AT_ONCE = 1 << 12
 _SMALLEST_LOG, _LARGEST_LOG = -708.0, 709.0  # beyond these, exp loses digits or overflows
 
 
@@ -87,3 +88,14 @@ def weights_of(group: FactorGroup) -> NDArray[np.float64]:
             f"weights, which cover logarithms from {_SMALLEST_LOG:g} to {_LARGEST_LOG:g}."
         )
     return np.exp(group.values)
+
+
+def in_factor_order(graph: FrozenGraph, as_text: Callable[[FactorGroup], list[str]]) -> Iterator[str]:
+    """The text of all factors by id, in large pieces. `as_text` may give one text for a whole group."""
+    for start in range(0, graph.num_factors, _FACTORS_AT_ONCE):
+        texts = np.empty(min(_FACTORS_AT_ONCE, graph.num_factors - start), dtype=object)
+        for group in graph.groups:
+            part = group.select(slice(*np.searchsorted(group.ids, [start, start + len(texts)])))
+            if len(part):
+                texts[part.ids - start] = np.array(as_text(part), dtype=object)
+        yield "".join(texts)

@@ -1,14 +1,28 @@
 """libDAI's .fg format. Tables list their entries by index, with the first variable of the scope fastest."""
 
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle
+
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefmesh.formats.factor_list import MOST_ARITY, FactorList, check_declared, table_sizes
+from beliefmesh.formats.factor_list import (
+    MOST_ARITY,
+    FactorList,
+    check_declared,
+    in_factor_order,
+    table_sizes,
+    weights_of,
+)
 from beliefmesh.formats.numbers import NumberFile, runs, strip_comments
 from beliefmesh.formats.text import PathLike, read_text
-from beliefmesh.nodes.graph import MOST_STATES, MOST_VARIABLES, FactorGraph
+from beliefmesh.nodes.frozen import FactorGroup
+from beliefmesh.nodes.graph import MOST_STATES, MOST_VARIABLES, FactorGraph, Model
 from beliefmesh.nodes.variables import Variables, offsets_of
 
+HOLDS_NAMES = False
 _LARGEST_EXACT = 2**53 - 1
 
 
@@ -80,3 +94,35 @@ def _read_entries(
     entries = np.zeros(sizes.sum())
     entries[targets] = weights
     return entries
+
+
+def lines(model: Model) -> Iterator[str]:
+    graph = model.freeze()
+    labels, unused = _labels_of(graph.variables), np.ones(graph.num_variables, dtype=bool)
+    for group in graph.groups:
+        unused[group.scopes] = False
+    yield f"{graph.num_factors + np.count_nonzero(unused)}\n"
+    yield from in_factor_order(graph, partial(_factors_as_text, labels))
+    for variable in np.flatnonzero(unused):  # a variable exists only through its factors
+        size = graph.variables.cardinalities[variable]
+        yield f"\n1\n{labels[variable]}\n{size}\n{_entries_as_text([1.0] * size)}"
+
+
+def _labels_of(variables: Variables) -> NDArray[np.int64]:
+    """The labels that the variables were read with, if they were, or else their ids."""
+    names = [name for _, name in sorted(variables.name_for_id.items())]
+    labels = np.array([int(name) for name in names if re.fullmatch(r"[0-9]{1,15}", name)], dtype=np.int64)
+    return (
+        labels if len(labels) == len(variables) and (np.diff(labels) > 0).all() else np.arange(len(variables))
+    )
+
+
+def _factors_as_text(labels: NDArray[np.int64], group: FactorGroup) -> list[str]:
+    tables = map(_entries_as_text, weights_of(group).reshape(len(group.values), -1, order="F").tolist())
+    head = f"\n{len(group.shape)}\n{' '.join(['%d'] * len(group.shape))}\n{' '.join(map(str, group.shape))}\n"
+    return [head % tuple(scope) + table for scope, table in zip(labels[group.scopes].tolist(), cycle(tables))]
+
+
+def _entries_as_text(table: list[float]) -> str:
+    entries = [f"{index} {weight!r}\n" for index, weight in enumerate(table) if weight]
+    return f"{len(entries)}\n{''.join(entries)}"

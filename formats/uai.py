@@ -1,20 +1,29 @@
 """The UAI competition's model format. Tables run with the last variable of the scope fastest."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError, InputError
-from beliefmesh.formats.factor_list import MOST_ARITY, FactorList, check_declared, table_sizes
+from beliefmesh.formats.factor_list import (
+    MOST_ARITY,
+    FactorList,
+    check_declared,
+    in_factor_order,
+    table_sizes,
+    weights_of,
+)
 from beliefmesh.formats.numbers import NumberFile, runs, strip_comments
 from beliefmesh.formats.text import PathLike, line_at, quoted, read_text
 from beliefmesh.nodes.bayesian import BayesianNetwork
-from beliefmesh.nodes.frozen import FrozenGraph
-from beliefmesh.nodes.graph import MOST_STATES, MOST_VARIABLES, FactorGraph
+from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
+from beliefmesh.nodes.graph import MOST_STATES, MOST_VARIABLES, FactorGraph, Model
 from beliefmesh.nodes.variables import Variables, offsets_of
 
+HOLDS_NAMES = False
 _NORMALISED = 1e-12  # rescaling rows that are further from 1 would change the product that the file defines
 
 
@@ -89,3 +98,23 @@ def _find_tables(file: NumberFile, at: int, sizes: NDArray[np.float64]) -> NDArr
 def _is_normalised(graph: FrozenGraph) -> bool:
     with np.errstate(over="ignore"):
         return all(np.abs(group.values.sum(axis=-1) - 1).max() <= _NORMALISED for group in graph.groups)
+
+
+def lines(model: Model) -> Iterator[str]:
+    graph = model.freeze()
+    sizes = " ".join(map(str, graph.variables.cardinalities.tolist()))
+    kind = "BAYES" if graph.is_bayesian else "MARKOV"
+    yield f"{kind}\n{graph.num_variables}\n{sizes}\n{graph.num_factors}\n"
+    yield from in_factor_order(graph, _scopes_as_text)
+    yield from in_factor_order(graph, _tables_as_text)
+
+
+def _scopes_as_text(group: FactorGroup) -> list[str]:
+    template = f"{len(group.shape)}{' %d' * len(group.shape)}\n"
+    return [template % tuple(scope) for scope in group.scopes.tolist()]
+
+
+def _tables_as_text(group: FactorGroup) -> list[str]:
+    tables = weights_of(group).reshape(len(group.values), -1)
+    template = f"\n{tables.shape[1]}\n{' %r' * tables.shape[1]}\n"
+    return [template % tuple(table) for table in tables.tolist()]
