@@ -33,6 +33,7 @@ _NAMES_FOR_MODULE = {
     "nodes.bayesian": ("BayesianNetwork",),
     "nodes.gaussian": ("GaussianGraph",),
     "nodes.graph": ("FactorGraph",),
+    "scheduler.bp.channel": ("Conditions",),
     "scheduler.bp.method": ("LoopyBP",),
     "scheduler.exact.methods": ("JunctionTree", "VariableElimination"),
     "saving": ("load", "save"),

@@ -38,6 +38,7 @@ def infer(
     seed: int | None = None,
     init: Result | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = False,
 ) -> Result:
     """Answer a question about a model. Warns with `ConvergenceWarning` if the answer has not settled.
 
@@ -52,7 +53,8 @@ def infer(
         memory_limit: Bytes, or text such as "200MB".
         seed: For methods that make random choices.
         init: An earlier result on the same graph, to start from.
-        checkpoint: A folder in which a long run saves its state.
+        checkpoint: A folder in which a long run saves its state, and from which it goes on if run again.
+        resume: Make it an error if that folder holds no checkpoint.
     """
     if not hasattr(graph, "freeze"):
         raise InputError(f"infer needs a model, not a {type(graph).__name__}. To load a file, use read().")
@@ -60,6 +62,8 @@ def infer(
         raise InputError(f"There is no task {task!r}. {suggest(str(task), get_args(Task))}")
     if time_limit is not None and not 0 < time_limit <= math.inf:
         raise InputError(f"time_limit must be a positive number of seconds, not {time_limit}.")
+    if resume and checkpoint is None:
+        raise InputError("To resume, give the checkpoint folder too.")
     frozen = graph.freeze()
     problem = Problem(
         graph=frozen,
@@ -72,6 +76,7 @@ def infer(
         seed=seed,
         init=init,
         checkpoint=checkpoint,
+        resume=resume,
     )
     result = _resolve_method(method).solve(problem)
     if not result.converged:
@@ -89,7 +94,9 @@ def _resolve_query(variables: Variables, query: Iterable[VariableKey]) -> tuple[
 
 def _resolve_method(method: Method | str | None) -> Method:
     if method is None:
-        method = "bp"
+        from beliefmesh.scheduler.default import Automatic
+
+        return Automatic()
     if isinstance(method, str):
         if method not in PUBLIC_NAME_FOR_METHOD:
             raise InputError(f"There is no method {method!r}. {suggest(method, PUBLIC_NAME_FOR_METHOD)}")

@@ -1,6 +1,6 @@
-"""exp and log for compiled code, with no branch and no call, so that they run in SIMD registers.
+"""exp, log and sqrt for compiled code, with no branch and no call, so that they run in SIMD registers.
 
-Both take float32 or float64, plain or as `Lanes`, and are right to a few units in the last place.
+All take float32 or float64, plain or as `Lanes`, and are right to a few units in the last place.
 A simple loop over plain floats that uses them is vectorised by LLVM.
 """
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from beliefmesh.base.lanes import Lanes
+from beliefmesh.base.lanes import Lanes, call_llvm
 
 _LN2_HIGH = 0.693359375  # so few bits that its product with an exponent is exact
 _LN2_LOW = -2.1219444005469058e-4
@@ -104,6 +104,14 @@ def _typed(x: Any, formula: Callable[[_Emitter, Any], Any]) -> Any:
 def exp(typing: Any, x: Any) -> Any:
     """e^x. Results below the normal range become 0, and those in its top half-octave infinity."""
     return _typed(x, _emit_exp)
+
+
+@intrinsic
+def sqrt(typing: Any, x: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, "sqrt", x, values[0])
+
+    return x(x), lower
 
 
 @intrinsic

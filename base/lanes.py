@@ -138,13 +138,18 @@ def _negate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.fneg(values[0])
 
 
+def call_llvm(builder: Any, name: str, kind: Any, value: Any) -> Any:
+    """Apply one of LLVM's own functions to a float or to lanes."""
+    suffix = f"v{kind.width}f{kind.dtype.bitwidth}" if isinstance(kind, Lanes) else f"f{kind.bitwidth}"
+    signature = ir.FunctionType(value.type, [value.type])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), [value]
+    )
+
+
 @lower_builtin(abs, Lanes)
 def _absolute(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kind, vector = signature.return_type, values[0].type
-    name = f"llvm.fabs.v{kind.width}f{kind.dtype.bitwidth}"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name), values
-    )
+    return call_llvm(builder, "fabs", signature.return_type, values[0])
 
 
 @lower_builtin(operator.add, LanePointer, types.Integer)

@@ -23,6 +23,11 @@ def compiled(**options: Any) -> Callable[[F], F]:
     return numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
 
 
+def inner(**options: Any) -> Callable[[F], F]:
+    """`compiled`, but quicker to build: for a function that allocates nothing and Python never calls."""
+    return compiled(cache=False, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+
+
 @cache
 def _blas_controller(scipy_loaded: bool) -> Any:
     """Finding the libraries takes milliseconds, so look again only once SciPy has brought its own."""

@@ -1,15 +1,19 @@
 """A factor graph as flat arrays, which is all that inference methods see."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import InputError
 from beliefmesh.nodes.variables import Variables, offsets_of
+
+if TYPE_CHECKING:
+    from beliefmesh.nodes.rules.rule import Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,49 @@ class FactorGroup:
     def select(self, rows: slice | NDArray[np.integer]) -> "FactorGroup":
         values = self.values if self.shared else self.values[rows]
         return FactorGroup(self.ids[rows], self.scopes[rows], values, self.is_log)
+
+    @property
+    def entries_per_factor(self) -> int:
+        return math.prod(self.shape)
+
+    def log_range(self) -> float:
+        """How far apart the logarithms of the entries lie, zeros aside."""
+        zero = -np.inf if self.is_log else 0.0
+        lowest, highest = self.values.min(), self.values.max()
+        if lowest == zero:
+            lowest = self.values.min(where=self.values > zero, initial=highest)
+        return (
+            0.0
+            if lowest == highest
+            else highest - lowest
+            if self.is_log
+            else np.log(highest) - np.log(lowest)
+        )
+
+    def log_beliefs(self, cavities: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+        """Each log table plus its variables' log weights, which are one (m, states) array for each axis."""
+        logs = self.log_tables()
+        for axis, cavity in enumerate(cavities):
+            logs = logs + cavity.reshape(len(self), *(-1 if a == axis else 1 for a in range(len(cavities))))
+        return logs
+
+    def log_partitions(self, cavities: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+        """For each factor, the log of the sum of its weighted entries."""
+        logs = self.log_beliefs(cavities).reshape(len(self), -1)
+        largest = np.nan_to_num(logs.max(axis=1), neginf=0.0)
+        with np.errstate(divide="ignore"):
+            return largest + np.log(np.exp(logs - largest[:, None]).sum(axis=1))
+
+    # The rules are imported late, since they bring in Numba.
+    def rule(self, maximum: bool, dtype: np.dtype[Any]) -> "Rule":
+        from beliefmesh.nodes.rules.table import table_rule
+
+        return table_rule(self.log_tables(), len(self), maximum, dtype)
+
+    def constant_messages(self) -> NDArray[np.float64]:
+        from beliefmesh.nodes.rules.discrete import encode
+
+        return encode(self.log_tables())
 
 
 class FlatFactors(NamedTuple):

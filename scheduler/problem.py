@@ -26,6 +26,7 @@ class Problem:
     seed: int | None = None
     init: Result | None = None
     checkpoint: str | os.PathLike[str] | None = None
+    resume: bool = False
 
 
 class Method(Protocol):

@@ -46,11 +46,13 @@ class Result:
     @cached_property
     def assignment(self) -> NDArray[np.int64] | None:
         """A state index for each variable id: by default, the one with the largest marginal."""
-        if self.probabilities is None:
-            return None
-        starts = self.variables.offsets[:-1]
-        largest = np.maximum.reduceat(self.probabilities, starts).repeat(self.variables.cardinalities)
-        winners = np.flatnonzero(self.probabilities == largest)
+        return None if self.probabilities is None else self.likeliest_states()
+
+    def likeliest_states(self) -> NDArray[np.int64]:
+        """For each variable on its own, the state with the largest marginal."""
+        probabilities, starts = self._all_marginals(), self.variables.offsets[:-1]
+        largest = np.maximum.reduceat(probabilities, starts).repeat(self.variables.cardinalities)
+        winners = np.flatnonzero(probabilities == largest)
         return winners[np.searchsorted(winners, starts)] - starts
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Factors that never build their table."""

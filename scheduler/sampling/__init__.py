@@ -1,0 +1,1 @@
+"""Inference by drawing samples."""

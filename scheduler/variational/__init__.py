@@ -1,0 +1,1 @@
+"""Approximations and bounds from optimisation, for models too wide to solve exactly."""
