@@ -14,6 +14,7 @@ from beliefmesh.kernels.base import Kernel
 from beliefmesh.kernels.gram import Gram
 from beliefmesh.kernels.names import resolve_kernel
 from beliefmesh.kernels.syntax import parse_kernel
+from beliefmesh.kernels.transpose import transposed
 
 _FILE_TILE = 2048  # the same on any number of workers, so that a job can resume on another
 
@@ -30,15 +31,14 @@ class GramMatrix(Gram):
         """
         from beliefmesh.formats.npy_tiles import TiledFile
 
-        regions = list(self.whole.split(_FILE_TILE))
         with TiledFile(path, self.shape, self.dtype, self._fingerprint()) as file:
-            resumed = file.done
+            resumed, regions = file.done, list(self.whole.split(_FILE_TILE))
             for region, values in zip(
                 regions[resumed:], self.map(tiles.compute, regions[resumed:]), strict=True
             ):
                 file.write(region.rows.start, region.columns.start, values)
                 if region.has_image:
-                    file.write(region.columns.start, region.rows.start, tiles.transposed(values))
+                    file.write(region.columns.start, region.rows.start, transposed(values))
                 file.count()
         return resumed
 

@@ -78,8 +78,9 @@ class _Encoder:
             ]
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None
-        if hasattr(value, "adj"):  # a NetworkX graph: the prepared data holds what a model needs of it
-            return None
+        if hasattr(value, "adjacency"):
+            nodes = [(node, _plain(attributes)) for node, attributes in value.nodes(data=True)]
+            return ["networkx", self.encode(nodes), self.encode(list(value.edges()))]
         what = "a Python function" if callable(value) else f"a {type(value).__name__}"
         raise InputError(f"The model holds {what}, which a saved model cannot contain: {value!r:.80}.")
 
@@ -90,6 +91,13 @@ class _Encoder:
             self._index_for_id[id(array)] = len(self.arrays)
             self.arrays.append(array)
         return ["array", self._index_for_id[id(array)]]
+
+
+def _plain(attributes: dict[Any, Any]) -> dict[Any, Any]:
+    """The attributes of a node that could be its label."""
+    return {
+        name: v for name, v in attributes.items() if isinstance(v, str | int | float | tuple | np.generic)
+    }
 
 
 def _state(value: Any) -> dict[str, Any]:
@@ -120,6 +128,10 @@ def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
         case ["csr", "csr_matrix" | "csr_array" as name, *parts]:
             *stored, shape = (_decode(part, arrays) for part in parts)
             return getattr(import_module("scipy.sparse"), name)(tuple(stored), shape=shape)
+        case ["networkx", nodes, edges]:
+            graph = import_module("networkx").Graph()
+            graph.update(_decode(edges, arrays), _decode(nodes, arrays))
+            return graph
         case ["record", module, name, state] if _OWN_MODULE.fullmatch(module):
             return _build(getattr(import_module(module), name), _decode(state, arrays))
     raise ValueError(f"unknown entry {node!r:.60}")

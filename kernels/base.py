@@ -28,6 +28,11 @@ class Kernel(Parameterised):
         """What the items are: "vectors", "strings", "trees", "graphs", "precomputed" or "any"."""
         return self.reads
 
+    @property
+    def costly(self) -> bool:
+        """Whether a value takes so long that even a small matrix is worth splitting among workers."""
+        return any(child.costly for child in self._children().values())
+
     def fitted(self, X: Any) -> Self:
         """This kernel with whatever it learns from a training set, such as IDF weights, frozen."""
         return self

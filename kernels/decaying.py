@@ -11,6 +11,10 @@ class Decaying(Kernel):
 
     learnable = ("decay",)
 
+    @property
+    def costly(self) -> bool:
+        return True
+
     def _check(self) -> None:
         self._check_number("decay")
         if self._value("decay") > 1:

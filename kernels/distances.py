@@ -13,7 +13,7 @@ from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 from numba import types
 from numba.extending import overload
 
-from beliefmesh.base.elementary import exp
+from beliefmesh.base.elementary import exp, sqrt
 from beliefmesh.base.lanes import REGISTER_BYTES, lanes_at, like
 from beliefmesh.base.native import compiled
 from beliefmesh.kernels.products import inner_products, sparse_norms
@@ -127,17 +127,13 @@ def _decay_row(squares: np.ndarray, decay: Decay, row: np.ndarray) -> None:
     lanes = REGISTER_BYTES // squares.itemsize
     r2, target, whole = lanes_at(squares, 0), lanes_at(row, 0), len(row) // lanes
     form, scale, c0, c1, c2 = decay
-    steps, root = (len(row) + lanes - 1) // lanes, math.sqrt(scale)
-    for j in range(steps * lanes if form == MATERN else 0):
-        squares[j] = math.sqrt(squares[j])
-    for step in range(steps):
+    for step in range((len(row) + lanes - 1) // lanes):
+        t = r2[step] * scale
         if form == GAUSSIAN:
-            t = c0 * exp(r2[step] * -scale)
+            t = c0 * exp(-t)
         elif form == MATERN:
-            s = min(r2[step] * root, 1e3)  # exp(-s) is 0 by then, and the polynomial must stay finite
+            s = sqrt(min(t, 1e6))  # exp(-s) is 0 by then, and the polynomial must stay finite
             t = (c0 + s * (c1 + s * c2)) * exp(-s)
-        else:
-            t = r2[step] * scale
         (target if step < whole else r2)[step] = t
     for j in range(whole * lanes, len(row)):
         row[j] = squares[j]

@@ -22,6 +22,7 @@ from beliefmesh.kernels.vectors import dense, float_type
 
 _LARGEST_SENT = 4 * TILE  # side of a region whose values travel between processes
 _LARGEST_TASK = 32 * TILE
+_QUICK_OPERATIONS = 5e7
 _TOO_LARGE = (
     "Use the operator instead (K @ v, K[rows]), or write the matrix to a file with "
     "K.save('K.npy') or `beliefmesh gram -o K.npy`."
@@ -88,17 +89,25 @@ class Gram:
     def map(self, task: Callable[..., Any], items: Iterable[Any], *common: Any) -> Iterator[Any]:
         """Yield `task(item, source, *common)` in order, over data that is sent to the workers once."""
         executor, items = self.executor, list(items)
+        if not executor.distributed and self._is_quick():
+            executor = Threads(1)
         source = self._shared if executor.distributed else self.source
         with Progress("Gram matrix", len(items)) as bar:
             for result in executor.map(task, items, source, *map(executor.share, common)):
                 yield result
                 bar.advance()
 
+    def _is_quick(self) -> bool:
+        """Whether the whole matrix takes about as long as starting threads does."""
+        rows = self.source.rows
+        features = rows.shape[-1] if isinstance(rows, np.ndarray) and rows.ndim == 2 else 200
+        return math.prod(self.shape) * (features + 20) <= _QUICK_OPERATIONS and not self.kernel.costly
+
     def regions(self, largest: int = _LARGEST_SENT) -> list[Region]:
         """Squares that cover the matrix, or its lower triangle: enough to keep all workers busy."""
-        area = math.prod(self.shape) / max(64, 8 * self.executor.workers)
-        side = max(math.sqrt(area), area / max(1, min(self.shape)))
-        return list(self.whole.split(min(largest, TILE * max(1, math.ceil(side / TILE)))))
+        side = math.sqrt(math.prod(self.shape) / max(64, 8 * self.executor.workers))
+        unit = TILE // 8 if self.kernel.costly else TILE
+        return list(self.whole.split(min(largest, unit * max(1, math.ceil(side / unit)))))
 
     def block(self, rows: Any, columns: Any = slice(None), out: np.ndarray | None = None) -> np.ndarray:
         """The values at these slices or index arrays, computed on the calling thread."""
@@ -109,7 +118,7 @@ class Gram:
         """The same values as `block`, computed by all workers."""
         a, b = self.source.rows[rows], self.source.columns[columns]
         executor = self.executor if len(a) * len(b) > _LARGEST_SENT**2 else None
-        return Gram(self.kernel, a, b, executor, dtype=self.dtype, memory_limit=self.memory_limit).dense()
+        return Gram(self.kernel, a, b, executor, dtype=self.dtype).dense()
 
     def diagonal(self) -> np.ndarray:
         if self.symmetric:

@@ -37,6 +37,9 @@ class Parameterised:
         dataclasses.dataclass(eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if field.type is bool and not isinstance(getattr(self, field.name), bool | np.bool_):
+                raise self._refuse(field.name, "True or False")
         self._check()
         for name in self.learnable:
             self._check_bounds(f"{name}_bounds")

@@ -32,6 +32,14 @@ class SparseRows:
         values = np.ascontiguousarray(matrix.data, dtype)
         return cls.of_offsets(matrix.indptr, matrix.indices, values, matrix.shape[1])
 
+    @classmethod
+    def of_dense(cls, matrix: np.ndarray) -> "SparseRows":
+        stored = matrix != 0
+        offsets = np.append(0, np.cumsum(stored.sum(axis=1)))
+        return cls.of_offsets(
+            offsets, np.flatnonzero(stored) % matrix.shape[1], matrix[stored], matrix.shape[1]
+        )
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -76,9 +84,12 @@ class SparseRows:
     def unit_length(self) -> "SparseRows":
         """Each row divided by its length. Rows of zeros stay as they are."""
         rows = self.compact()
-        lengths = np.sqrt(rows.squared_norms())
-        lengths[lengths == 0] = 1
-        return replace(rows, values=(rows.values / lengths[rows.row_of_entry()]).astype(self.dtype))
+        sizes, peaks = rows.ends - rows.starts, np.zeros(len(rows))
+        peaks[sizes > 0] = np.maximum.reduceat(np.abs(rows.values), rows.starts[sizes > 0])
+        peaks[peaks == 0] = 1
+        rows = replace(rows, values=rows.values / peaks.repeat(sizes))  # so that no square overflows
+        rows.values /= np.sqrt(np.maximum(rows.squared_norms(), 1)).repeat(sizes)
+        return rows
 
     def toarray(self) -> np.ndarray:
         rows, array = self.compact(), np.zeros(self.shape, self.dtype)

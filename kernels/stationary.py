@@ -162,7 +162,7 @@ class Matern(_Radial):
 
     def _correlation(self, a: Vectors, b: Vectors, nu: float, factor: float, out: np.ndarray) -> np.ndarray:
         """`factor` times the Matérn function of order `nu`, at this kernel's own s."""
-        if nu == math.inf:
+        if nu >= bessel.GAUSSIAN_FROM:
             return self._decayed(a, b, Decay(GAUSSIAN, 0.5, factor), out)
         if nu in _POLYNOMIAL_FOR_NU:
             coefficients = (factor * c for c in _POLYNOMIAL_FOR_NU[nu])

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefmesh.kernels.base import Kernel, Prepared
+from beliefmesh.kernels.transpose import copy_transposed
 
 TILE = 512
+_MOST_STRETCH = 16
 
 
 class Region(NamedTuple):
@@ -30,9 +32,13 @@ class Region(NamedTuple):
         return self.mirrored and self.rows != self.columns
 
     def split(self, side: int) -> Iterator["Region"]:
-        """Squares that cover this region, or its lower triangle if it is on the diagonal."""
-        for rows in spans(self.rows, side):
-            for columns in spans(self.columns, side):
+        """Squares that cover this region, or its lower triangle if it is on the diagonal.
+
+        In a narrow region they are stretched lengthwise, so that each is still worth a call.
+        """
+        width, height = (side * (1 if self.mirrored else _stretch(side, across)) for across in self.shape)
+        for rows in spans(self.rows, height):
+            for columns in spans(self.columns, width):
                 if not self.mirrored or columns.start <= rows.start:
                     yield Region(rows, columns, self.mirrored)
 
@@ -40,6 +46,10 @@ class Region(NamedTuple):
         """This region's rows and columns, counted from the corner of `outer`."""
         top, left = self.rows.start - outer.rows.start, self.columns.start - outer.columns.start
         return slice(top, top + self.shape[0]), slice(left, left + self.shape[1])
+
+
+def _stretch(side: int, across: int) -> int:
+    return min(max(1, side // max(1, across)), _MOST_STRETCH)
 
 
 def spans(whole: slice, size: int) -> list[slice]:
@@ -91,19 +101,7 @@ def place(out: np.ndarray, region: Region, values: np.ndarray, lower: bool = Fal
 
 def mirror(out: np.ndarray, region: Region) -> None:
     """Copy the part of the region below the diagonal to its image."""
-    values = out[region.rows, region.columns]
-    if region.on_diagonal:
-        np.copyto(values, values.T, where=~np.tri(len(values), dtype=bool))
-    else:
-        out[region.columns, region.rows] = values.T
-
-
-def transposed(values: np.ndarray) -> np.ndarray:
-    """A contiguous copy of values.T, made in strips that stay in the cache."""
-    out = np.empty(values.shape[::-1], values.dtype)
-    for rows in spans(slice(0, len(values)), 64):
-        out[:, rows] = values[rows].T
-    return out
+    copy_transposed(out[region.rows, region.columns], out[region.columns, region.rows], region.on_diagonal)
 
 
 def multiply(
@@ -112,7 +110,7 @@ def multiply(
     """The region's share of K @ vectors: for its rows, and for those of its image if it has one."""
     own = np.zeros((region.shape[0], vectors.shape[1]))
     image = np.zeros((region.shape[1], vectors.shape[1])) if region.has_image else own
-    room = np.empty(min(TILE, region.shape[0]) * min(TILE, region.shape[1]), source.dtype)
+    room = np.empty(min(TILE**2, region.shape[0] * region.shape[1]), source.dtype)
     for tile in region.split(TILE):
         (rows, columns), (height, width) = tile.within(region), tile.shape
         if kept is None:
@@ -121,7 +119,7 @@ def multiply(
             values = kept[rows, columns]
         own[rows] += values @ vectors[tile.columns]
         if tile.has_image:
-            image[columns] += values.T @ vectors[tile.rows]
+            image[columns] += (vectors[tile.rows].T @ values).T
     return own, image if region.has_image else None
 
 

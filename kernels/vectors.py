@@ -34,8 +34,8 @@ def as_vectors(X: Any) -> Any:
             f"The data must have one row of numbers for each item, but its shape is {matrix.shape}. "
             "For a single feature, use X.reshape(-1, 1)."
         )
-    if matrix.dtype.kind == "c":
-        raise InputError("The data holds complex numbers, which kernels do not support.")
+    if matrix.dtype.kind in "cmM":
+        raise InputError(f"The data holds values of type {matrix.dtype}. Convert them to real numbers.")
     if matrix.dtype not in (np.float32, np.float64):
         matrix = matrix.astype(np.float64)
     finite = np.isfinite(matrix.data if is_sparse(matrix) else matrix)
@@ -61,7 +61,7 @@ def _as_csr(X: Any) -> Any:
 def _as_array(X: Any) -> np.ndarray:
     try:
         array = np.asarray(X)
-        return array if array.dtype.kind in "biufc" else array.astype(np.float64)
+        return array if array.dtype.kind in "biufcmM" else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(describe_bad_rows(X) or f"The data is not a matrix of numbers: {error}") from error
 
@@ -121,6 +121,6 @@ def alike(a: Vectors, b: Vectors, dtype: DTypeLike) -> tuple[Any, Any]:
     if a.shape[1] != b.shape[1]:
         raise InputError(f"One set of rows has {a.shape[1]} columns, but the other has {b.shape[1]}.")
     if isinstance(a, SparseRows) != isinstance(b, SparseRows):
-        a, b = dense(a), dense(b)  # one of them is dense already, so this width is affordable
+        a, b = (SparseRows.of_dense(rows) if isinstance(rows, np.ndarray) else rows for rows in (a, b))
     common = np.result_type(a.dtype, b.dtype, dtype)
     return a.astype(common, copy=False), b.astype(common, copy=False)

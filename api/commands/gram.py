@@ -72,13 +72,14 @@ def _is_npy(path: Path) -> bool:
 
 
 def _check_output(output: Path | None, check: bool, against: Path | None) -> None:
-    from beliefmesh.formats.table_writer import check_table_path
-    from beliefmesh.formats.text import check_writable
+    from beliefmesh.formats.text import check_writable, suffix_of
 
     if check and (output or against):
         raise InputError("--check reports on one data set, and writes no file.")
+    if output and suffix_of(output) not in (".csv", ".tsv", ".parquet") and not _is_npy(output):
+        raise InputError(f"Cannot write {output}: the name must end in .npy, .csv, .tsv or .parquet.")
     if output:
-        (check_writable if _is_npy(output) else check_table_path)(output)
+        check_writable(output)
 
 
 def _read(data: Path, against: Path | None, target: str | None) -> tuple[Any, Any, Any]:
