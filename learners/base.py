@@ -1,6 +1,5 @@
 """What all estimators share: checking items of every kind, building the kernel, and choosing where to run."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from beliefmesh.base.errors import ConvergenceWarning, InputError
+from beliefmesh.base.errors import InputError
 from beliefmesh.base.execution import Executor
 from beliefmesh.base.threads import executor_for
 from beliefmesh.kernels.base import Kernel
@@ -19,7 +18,6 @@ from beliefmesh.kernels.items import as_items, count_items, holds_numbers
 from beliefmesh.kernels.names import resolve_gamma, resolve_kernel, uses_gamma
 from beliefmesh.kernels.syntax import parse_kernel
 from beliefmesh.kernels.vectors import as_vectors, describe_bad_rows
-from beliefmesh.learners.solvers import Solution
 
 
 @contextmanager
@@ -39,8 +37,6 @@ class KernelEstimator(BaseEstimator):
     kernel: Any
     cluster: Any
     kernel_: Kernel
-    n_iter_: Any
-    residual_: Any
     _functions_take_sets = True  # how a function given as `kernel` is called; else on pairs of items
 
     def _given_kernel(self) -> Any:
@@ -103,15 +99,6 @@ class KernelEstimator(BaseEstimator):
             raise InputError(f"tol must be a finite number of at least 0, not {tol!r}.")
         if not isinstance(max_iter, Integral) or max_iter < 1:
             raise InputError(f"max_iter must be a positive integer, not {max_iter!r}.")
-
-    def _record(self, solution: Solution, advice: str) -> None:
-        """Keep the worst outcome of a fit's iterative solves, and warn if this one missed its tolerance."""
-        self.n_iter_ = max(self.n_iter_, solution.iterations)
-        self.residual_ = float(np.maximum(self.residual_, solution.residual))
-        if not solution.converged:
-            self.converged_ = False
-            outcome = f"stopped after {solution.iterations} iterations at residual {solution.residual:.2g}"
-            warnings.warn(f"{type(self).__name__} {outcome}. {advice}", ConvergenceWarning, stacklevel=4)
 
     def _fit_executor(self) -> Executor:
         return executor_for(self.cluster)

@@ -14,16 +14,17 @@ from beliefmesh.base.budget import memory_budget, require_memory
 from beliefmesh.base.errors import InputError
 from beliefmesh.kernels.gram import Gram
 from beliefmesh.kernels.vectors import dense
-from beliefmesh.learners.base import KernelEstimator, input_errors
+from beliefmesh.learners.base import input_errors
 from beliefmesh.learners.ridge import KernelRidge
 from beliefmesh.learners.solvers import leading_eigenpairs
+from beliefmesh.learners.whole import WholeGramEstimator
 
 _SOLVERS = ("auto", "dense", "lanczos", "arpack", "randomized")
 _TOLERANCE, _MOST_ITERATIONS = 1e-10, 300
 _ROWS_PER_VECTOR = 25  # Lanczos is quicker than a dense solver from this many rows for each of its vectors
 
 
-class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WholeGramEstimator):
     """The leading eigenvectors of the centred Gram matrix.
 
     The parameters that scikit-learn's KernelPCA has mean the same here, and `kernel` may also be any
@@ -31,8 +32,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     no more than `memory_limit` of the matrix. "arpack" and "randomized" choose that solver too.
     `solver_`, `n_iter_`, `residual_` and `converged_` say what happened.
     """
-
-    _functions_take_sets = False
 
     def __init__(
         self,
@@ -63,9 +62,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def fit(self, X: Any, y: Any = None) -> Self:
         X, _ = self._fit_items(X)
         self._check_options()
-        data = self.kernel_.prepare(X)
-        gram = Gram(self.kernel_, data, None, self._fit_executor(), memory_limit=self.memory_limit)
-        self.n_iter_, self.residual_, self.converged_ = 1, 0.0, True
+        self._begin(X)
+        gram = self._training_gram()
         count = min(self.n_components or len(gram), len(gram))
         self.solver_ = self._choose_solver(len(gram), count)
         values, vectors, means = (self._decompose if self.solver_ == "dense" else self._iterate)(gram, count)
@@ -75,7 +73,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf)
         )
         self._coefficients = coefficients - coefficients.mean(axis=0)
-        self._offset, self._training = means @ self._coefficients, self.kernel_.keep(data)
+        self._offset = means @ self._coefficients
         self._inverse = self._learn_inverse(X) if self.fit_inverse_transform else None
         return self
 
@@ -105,7 +103,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _decompose(self, gram: Gram, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Eigenvalues in falling order, their vectors, and the means of K's rows."""
         matrix, size = gram.dense(), len(gram)
-        means = _finite(matrix.mean(axis=1), gram)
+        means = self._finite(matrix.mean(axis=1))
         matrix -= means
         matrix -= (means - means.mean())[:, None]
         solver = {"driver": "evd"} if 4 * count > size else {"subset_by_index": (size - count, size - 1)}
@@ -117,7 +115,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             product = gram @ (vectors - vectors.mean(axis=0))
             return product - product.mean(axis=0)
 
-        means = _finite(gram @ np.full(len(gram), 1 / len(gram)), gram)
+        means = self._finite(gram @ np.full(len(gram), 1 / len(gram)))
         with input_errors():
             random = check_random_state(0 if self.random_state is None else self.random_state)
         start = random.standard_normal((len(gram), _block_width(count)))
@@ -151,9 +149,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def transform(self, X: Any) -> np.ndarray:
-        items = self._new_items(X)
-        gram = Gram(self.kernel_, self.kernel_.prepare(items), self._training, self._executor())
-        return gram @ self._coefficients - self._offset
+        return self._against_training(X) @ self._coefficients - self._offset
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Approximate pre-images of components, by kernel ridge regression with penalty `alpha`."""
@@ -166,9 +162,3 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 def _block_width(count: int) -> int:
     """Spare vectors keep close eigenvalues from slowing Lanczos down."""
     return 8 * ((count + count // 4 + 11) // 8)
-
-
-def _finite(means: np.ndarray, gram: Gram) -> np.ndarray:
-    if not np.isfinite(means).all():
-        raise InputError(f"{gram.kernel} overflows on this data. Scale the features.")
-    return means

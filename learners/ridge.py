@@ -10,13 +10,15 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from beliefmesh.base.budget import memory_budget
 from beliefmesh.base.errors import InputError
 from beliefmesh.kernels.gram import Gram
-from beliefmesh.learners.base import KernelEstimator, check_sample_weight, input_errors
+from beliefmesh.learners.base import check_sample_weight, input_errors
+from beliefmesh.learners.cholesky import cholesky_in_place
 from beliefmesh.learners.solvers import conjugate_gradients, low_rank_preconditioner
+from beliefmesh.learners.whole import WholeGramEstimator
 
 _PRECONDITIONER_RANK = 2000
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
+class KernelRidge(MultiOutputMixin, RegressorMixin, WholeGramEstimator):
     """Least squares with a penalty in the kernel's space: `dual_coef_` solves (K + alpha I) c = y.
 
     The parameters that scikit-learn's KernelRidge has mean the same here, and `kernel` may also be any
@@ -24,8 +26,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     in place. Past that, preconditioned conjugate gradients run until |y - (K + alpha I) c| <= tol |y|.
     `solver_`, `n_iter_`, `residual_` and `converged_` say what happened.
     """
-
-    _functions_take_sets = False
 
     def __init__(
         self,
@@ -52,18 +52,17 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             targets = np.asarray(y, np.float64).reshape(len(y), -1)
         alphas = self._alphas(targets.shape[1])
         roots = np.sqrt(check_sample_weight(sample_weight, len(y)))[:, None]
-        data, budget = self.kernel_.prepare(X), memory_budget(self.memory_limit)
-        self.solver_ = "cholesky" if 8 * len(y) ** 2 <= budget else "cg"
-        self.n_iter_, self.residual_, self.converged_ = 1, 0.0, True
+        self._begin(X)
+        self._finite(self._training_gram().diagonal())
+        self.solver_ = "cholesky" if 8 * len(y) ** 2 <= memory_budget(self.memory_limit) else "cg"
         solve, coefficients = (
             self._factorise if self.solver_ == "cholesky" else self._iterate,
             targets * roots,
         )
         for alpha in np.unique(alphas):
-            gram = Gram(self.kernel_, data, None, self._fit_executor(), memory_limit=budget)
-            coefficients[:, alphas == alpha] = solve(gram, roots, alpha, coefficients[:, alphas == alpha])
+            chosen = alphas == alpha
+            coefficients[:, chosen] = solve(self._training_gram(), roots, alpha, coefficients[:, chosen])
         self.dual_coef_ = (coefficients * roots).reshape(np.shape(y))
-        self._training = self.kernel_.keep(data)
         return self
 
     def _alphas(self, targets: int) -> np.ndarray:
@@ -76,24 +75,22 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def _factorise(self, gram: Gram, roots: np.ndarray, alpha: float, targets: np.ndarray) -> np.ndarray:
         """Solve (R K R + alpha I) x = targets, where R holds the square roots of the sample weights."""
-        matrix = np.zeros(gram.shape)
 
         def system() -> np.ndarray:
-            gram.dense(matrix, lower=True)
+            matrix = gram.dense(lower=True)
             for scale in (roots, roots.T) if (roots != 1).any() else ():
                 np.multiply(matrix, scale, out=matrix)
             matrix.flat[:: len(matrix) + 1] += alpha
-            if not np.isfinite(matrix.diagonal()).all():
-                raise InputError(f"{gram.kernel} overflows on this data. Scale the features.")
-            return matrix.T  # LAPACK's column order, without a copy
+            return matrix
 
-        factor, failed = linalg.lapack.dpotrf(system(), lower=False, clean=False, overwrite_a=True)
-        if not failed and factor.diagonal().min() > 1e-7 * factor.diagonal().max():
-            return linalg.lapack.dpotrs(factor, targets, lower=False)[0]
+        factor = system()
+        if cholesky_in_place(factor) and factor.diagonal().min() > 1e-7 * factor.diagonal().max():
+            return linalg.lapack.dpotrs(factor.T, targets, lower=False)[0]
+        del factor
         message = "K + alpha I is singular or indefinite, so the least-squares solution is used."
         warnings.warn(message, linalg.LinAlgWarning, stacklevel=3)
         self.solver_ = "least squares"
-        values, vectors = linalg.eigh(system(), lower=False, overwrite_a=True)
+        values, vectors = linalg.eigh(system().T, lower=False, overwrite_a=True)
         values[abs(values) <= len(values) * np.finfo(float).eps * abs(values).max()] = np.inf
         return vectors @ (vectors.T @ targets / values[:, None])
 
@@ -112,8 +109,4 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return solution.x
 
     def predict(self, X: Any) -> np.ndarray:
-        items = self._new_items(X)
-        return (
-            Gram(self.kernel_, self.kernel_.prepare(items), self._training, self._executor())
-            @ self.dual_coef_
-        )
+        return self._against_training(X) @ self.dual_coef_

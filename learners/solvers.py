@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beliefmesh.base.native import blas_threads
 from beliefmesh.base.progress import Progress
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -86,7 +87,8 @@ def leading_eigenpairs(
     room = min(_MOST_BLOCKS * width, size)
     basis, images, projected = np.empty((room, size)), np.empty((room, size)), np.zeros((room, room))
     fresh, used, iterations = start.T, 0, 0
-    with Progress("Lanczos") as bar:
+    # Idle BLAS threads spin for a while, and would take the cores from the products' own threads.
+    with Progress("Lanczos") as bar, blas_threads(1):
         while True:
             for _ in range(2):  # once is not enough when the block is nearly inside the basis
                 fresh = _orthonormal(fresh - (fresh @ basis[:used].T) @ basis[:used])

@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import beliefmesh as bm
 from beliefmesh.kernels import RBF, BagOfWords, White
+from beliefmesh.learners import cholesky
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((600, 4)), RNG.random((30, 4))
@@ -56,6 +57,14 @@ def test_grid_search_reaches_into_the_kernel():
 def test_strings():
     model = bm.KernelRidge(0.01, kernel=BagOfWords(tfidf=True)).fit(["good film", "bad film"], [1, -1])
     assert np.sign(model.predict(["very good", "so bad", ""])).tolist() == [1, -1, 0]
+
+
+def test_large_systems_are_factorised_in_panels(monkeypatch):
+    expected = bm.KernelRidge(kernel="rbf").fit(X, Y).dual_coef_
+    monkeypatch.setattr(cholesky, "_ONE_CALL_UP_TO", 256)
+    monkeypatch.setattr(cholesky, "_PANEL", 256)
+    np.testing.assert_allclose(bm.KernelRidge(kernel="rbf").fit(X, Y).dual_coef_, expected, atol=1e-11)
+    assert not cholesky.cholesky_in_place(np.diag(np.arange(500.0, -1, -1)))
 
 
 def test_singular_system_gives_least_squares():
