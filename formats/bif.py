@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import suggest
+from beliefmesh.formats.bif_plain import read_plain
 from beliefmesh.formats.declarations import (
     STRING,
     Declarations,
@@ -51,6 +52,10 @@ class _Block(NamedTuple):
 
 def read(path: PathLike) -> BayesianNetwork:
     text = read_text(path)
+    return read_plain(text) or _read_any(path, text)
+
+
+def _read_any(path: PathLike, text: str) -> BayesianNetwork:
     if any(mark in text for mark in ('"', "//", "/*", "#", "%")):
         text = _STRING_OR_COMMENT.sub(_hide, text)
     declared = Declarations(path, len(text), partial(line_at, text))

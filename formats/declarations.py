@@ -126,6 +126,7 @@ class Declarations:
         for variable, place in self._place_for_tableless.items():
             raise self.error(place, f"Variable {variable} has no probability table. Is the file truncated?")
         self.network.name = name
+        self.network.freeze()
         return self.network
 
 

@@ -1,13 +1,16 @@
 """A table as a data set: which columns are features, and which is the target."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from beliefmesh.base.budget import require_memory
+from beliefmesh.base.budget import available_threads, require_memory
 from beliefmesh.base.errors import FormatError
 from beliefmesh.formats.cells import folded, is_missing_number, is_number
 from beliefmesh.formats.data_record import DataLayout, object_array, whole_if_possible
@@ -16,6 +19,7 @@ from beliefmesh.formats.table import Column, Table
 from beliefmesh.formats.table_values import first_true
 
 _YEAR = np.timedelta64(31_556_952, "s")  # 365.2425 days
+_ROWS_WORTH_THREADS = 10_000
 _COLUMNS_AT_ONCE = 16  # a matrix filled column by column would be swept once for each
 
 
@@ -115,10 +119,14 @@ def read_items(table: Table, layout: DataLayout) -> NDArray[Any]:
         return object_array([cell or "" for cell in table.text(layout.positions[0]).to_pylist()])
     require_memory(8 * len(table) * layout.width, f"The matrix of {table.path}")
     matrix = np.empty((len(table), layout.width))
-    for start in range(0, layout.width, _COLUMNS_AT_ONCE):
-        chosen = enumerate(layout.positions[start : start + _COLUMNS_AT_ONCE], start)
-        block = [_feature(table, position, feature in layout.dates) for feature, position in chosen]
-        matrix[:, start : start + len(block)] = np.array(block).T
+    dated = [feature in layout.dates for feature in range(layout.width)]
+    with ThreadPoolExecutor(available_threads()) as threads:
+        for start in range(0, layout.width, _COLUMNS_AT_ONCE):
+            span = slice(start, start + _COLUMNS_AT_ONCE)
+            convert = threads.map if len(table) > _ROWS_WORTH_THREADS else map
+            matrix[:, span] = np.array(
+                list(convert(partial(_feature, table), layout.positions[span], dated[span]))
+            ).T
     return matrix
 
 
@@ -146,10 +154,15 @@ def read_target(table: Table, column: int, regression: bool, missing: bool) -> N
     """Floats for a regression. Otherwise labels: numbers if they all are, and else strings."""
     if regression:
         return table.numbers(column, missing)
+    numeric = table.kind(column) == "number"
+    if numeric:
+        with suppress(FormatError):
+            return whole_if_possible(table.numbers(column))
     text = table.text(column)
     if (row := first_true(text.is_null())) is not None:
         raise table.error(row, column, "The label is missing.")
-    words = pc.unique(text).to_pylist()
-    if all(is_number(word) or is_missing_number(word) for word in words) and any(map(is_number, words)):
-        return whole_if_possible(table.numbers(column))
+    if numeric:
+        words = pc.unique(text).to_pylist()
+        if all(is_number(word) or is_missing_number(word) for word in words) and any(map(is_number, words)):
+            table.numbers(column)  # raises, with the place of the cell that is missing or ambiguous
     return object_array(text.to_pylist())

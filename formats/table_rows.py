@@ -66,12 +66,12 @@ class DelimitedFile:
         """Blocks that end at the end of a line, with line feeds for line ends."""
         rest = b""
         for number, block in enumerate(blocks):
-            block = rest + block if number else block.removeprefix(codecs.BOM_UTF8)
+            block = block if number else block.removeprefix(codecs.BOM_UTF8)
             # A carriage return at the very end waits for the line feed that may start the next block.
-            end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
-            rest = block[end:]
+            end = max(block.rfind(b"\n"), block.rfind(b"\r", max(len(block) - _HEAD_BYTES, 0), -1)) + 1
             if end:
-                yield with_line_feeds(block[:end])
+                yield with_line_feeds(b"".join((rest, memoryview(block)[:end])))
+            rest = block[end:] if end else rest + block
             if len(rest) > LONGEST_LINE:
                 cause = f"A line is longer than {format_size(LONGEST_LINE)}, which is the limit."
                 raise FormatError(self._path, cause, self._line)

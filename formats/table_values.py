@@ -95,8 +95,16 @@ def to_integers(column: pa.ChunkedArray) -> NDArray[np.int64] | None:
         values = column.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
-    for start in ("0", "-0"):
-        padded = column.filter(pc.starts_with(column, start))
-        if len(padded) and pc.max(pc.binary_length(padded)).as_py() > 1:
-            return None
-    return as_numpy(values, np.int64)
+    return None if any(map(_has_leading_zero, column.chunks)) else as_numpy(values, np.int64)
+
+
+def _has_leading_zero(numbers: pa.StringArray) -> bool:
+    if len(numbers) == 0:
+        return False
+    _, offset_buffer, characters = numbers.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(numbers) + 1, 4 * numbers.offset)
+    # Only the minus sign and 0 come before 1 in ASCII.
+    suspects = np.frombuffer(characters, np.uint8).take(offsets[:-1]) < ord("1")
+    if not (suspects & (np.diff(offsets) > 1)).any():
+        return False
+    return bool(pc.any(pc.match_substring_regex(numbers, "^(0.|-0)")).as_py())

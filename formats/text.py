@@ -28,7 +28,7 @@ def suffix_of(path: PathLike) -> str:
     """The extension that names a file's format, in lower case and without any .gz after it."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A file is given by its path, not by a {type(path).__name__}.")
-    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
 
 
 def quoted(text: str) -> str:
@@ -72,7 +72,8 @@ def unpacked_blocks(path: PathLike, file: io.BufferedReader, size: int) -> Itera
         packed = file.peek(2).startswith(GZIP_MAGIC)
         stream = gzip.GzipFile(fileobj=file) if packed else file
         total = 0
-        while block := stream.read(_BLOCK):
+        step = _BLOCK if packed or not size else min(size + 1, _BLOCK)  # a large buffer is slow to get
+        while block := stream.read(step):
             total += len(block)
             if packed:
                 check_expansion(path, size, total)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beliefmesh.base.errors import InputError
-from beliefmesh.nodes.dag import cycle_through, d_connected
+from beliefmesh.nodes.dag import cycle_through, d_connected, is_acyclic
 from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
 from beliefmesh.nodes.graph import FactorGraph, Model
 from beliefmesh.nodes.tables import as_numbers, first_bad_entry
@@ -38,7 +39,7 @@ class BayesianNetwork:
 
     def __init__(self, name: str = "") -> None:
         self.name = name
-        self._declared = FactorGraph()  # checks and keeps the variables, and has no factors
+        self._variables: Variables | None = Variables(np.empty(0, dtype=np.int32))  # None when out of date
         self._id_for_name: dict[str, int] = {}
         self._sizes: list[int] = []
         self._parents: list[tuple[int, ...]] = []
@@ -49,10 +50,10 @@ class BayesianNetwork:
     @classmethod
     def from_factors(cls, model: Model) -> Self:
         """The network whose tables are the factors of `model`, each with its child last in its scope."""
-        graph, network = model.freeze(), cls()
-        network._declared = FactorGraph.from_frozen(FrozenGraph(graph.variables, ()))
-        network._id_for_name = dict(graph.variables.id_for_name)
-        network._grow(graph.variables.cardinalities.tolist())
+        graph = model.freeze()
+        if (network := cls._over(graph.variables))._adopt(graph):
+            return network
+        network = cls._over(graph.variables)  # factor by factor, which finds what is wrong
         for group in graph.groups:
             if not group.shape:
                 raise InputError(f"Factor {group.ids[0]} has no variables.")
@@ -77,13 +78,14 @@ class BayesianNetwork:
     @property
     def variables(self) -> Variables:
         """The variables' names, states and cardinalities."""
-        return self._declared.variables
+        return self._declared.variables if self._variables is None else self._variables
 
     def add_variable(self, name: str, states: int | Iterable[str] = 2) -> int:
         """Add a variable, given its states' names or their number, and return its id."""
         if isinstance(states, Iterable) and not isinstance(states, str):
             states = tuple(states)
         variable = self._id_for_name[name] = self._declared.add_variable(name, states)
+        self._variables = None
         self._grow([len(states) if isinstance(states, tuple) else int(states)])
         return variable
 
@@ -108,11 +110,7 @@ class BayesianNetwork:
                 f"The table of {child} needs the shape {shape}, with an axis for each parent and then "
                 f"one for {child}, not {values.shape}."
             )
-        self._normalise(values, variable, parent_ids)
-        values.flags.writeable = False
-        self._table_for_id[variable], self._parents[variable], self._frozen = values, parent_ids, None
-        for parent in parent_ids:
-            self._children[parent].append(variable)
+        self._connect(variable, parent_ids, self._checked(values, variable, parent_ids))
 
     def parents(self, variable: VariableKey) -> list[VariableKey]:
         """A variable's parents, in the order of its table's axes."""
@@ -127,7 +125,9 @@ class BayesianNetwork:
         index = self._id_of(variable)
         if index not in self._table_for_id:
             raise InputError(f"Variable {self.variables.label(index)} has no probability table.")
-        return self._table_for_id[index]
+        table = self._table_for_id[index].view()
+        table.setflags(write=False)
+        return table
 
     def moral_graph(self) -> dict[VariableKey, set[VariableKey]]:
         """Each variable's neighbours once co-parents are joined and arrows dropped: its Markov blanket."""
@@ -166,6 +166,43 @@ class BayesianNetwork:
             self._frozen = FrozenGraph(self.variables, groups, is_bayesian=True)
         return self._frozen
 
+    @cached_property
+    def _declared(self) -> FactorGraph:
+        """A graph without factors, which checks and keeps the variables that are added."""
+        return FactorGraph.from_frozen(FrozenGraph(self.variables, ()))
+
+    @classmethod
+    def _over(cls, variables: Variables) -> Self:
+        network = cls()
+        network._variables, network._id_for_name = variables, dict(variables.id_for_name)
+        network._grow(variables.cardinalities.tolist())
+        return network
+
+    def _adopt(self, graph: FrozenGraph) -> bool:
+        """Take over whole groups, if factor v is the table of variable v and nothing is wrong."""
+        groups = []
+        with np.errstate(over="ignore"):
+            for group in graph.groups:
+                if group.is_log or group.shared or not group.shape or not group.values.min() >= 0:
+                    return False
+                values, miss = _normalised(group.values)
+                if miss > _most_rounding(group.shape[-1]):
+                    return False
+                groups.append(FactorGroup(group.ids, group.scopes, values, is_log=False))
+                for factor, scope, table in zip(
+                    group.ids.tolist(), group.scopes.tolist(), values, strict=True
+                ):
+                    if scope[-1] != factor or len(set(scope)) < len(scope):
+                        return False
+                    self._connect(factor, tuple(scope[:-1]), table)
+        self._frozen = FrozenGraph(graph.variables, tuple(groups), is_bayesian=True)
+        return self.num_factors == self.num_variables and is_acyclic(self._parents, self._children)
+
+    def _connect(self, child: int, parents: tuple[int, ...], table: NDArray[np.float64]) -> None:
+        self._table_for_id[child], self._parents[child], self._frozen = table, parents, None
+        for parent in parents:
+            self._children[parent].append(child)
+
     def _grow(self, sizes: list[int]) -> None:
         self._sizes += sizes
         self._parents += [()] * len(sizes)
@@ -184,20 +221,20 @@ class BayesianNetwork:
         names = self.variables.name_for_id
         return [names.get(variable, variable) for variable in ids]
 
-    def _normalise(self, table: NDArray[np.float64], child: int, parents: tuple[int, ...]) -> None:
+    def _checked(
+        self, table: NDArray[np.float64], child: int, parents: tuple[int, ...]
+    ) -> NDArray[np.float64]:
         rows = table.reshape(-1, table.shape[-1])
         if bad := first_bad_entry(rows, is_log=False):
             value = rows[bad[0]]
             fault = "a NaN" if np.isnan(value) else "a negative" if value < 0 else "an infinite"
             raise self._row_error(child, parents, bad[0][0], f"has {fault} entry ({value:g})")
         with np.errstate(over="ignore"):
-            sums = rows.sum(axis=1)
-        misses = np.abs(sums - 1)
-        worst = int(misses.argmax())
-        if misses[worst] > min(_ROUNDING_PER_STATE * table.shape[-1], _MOST_ROUNDING):
-            raise self._row_error(child, parents, worst, f"sums to {sums[worst]:.6g}, not 1")
-        if misses[worst] > _ALREADY_NORMALISED:
-            rows /= sums[:, None]
+            normalised, miss = _normalised(table)
+            if miss > _most_rounding(table.shape[-1]):
+                worst = int(np.abs(rows.sum(axis=1) - 1).argmax())
+                raise self._row_error(child, parents, worst, f"sums to {rows[worst].sum():.6g}, not 1")
+        return normalised
 
     def _row_error(self, child: int, parents: tuple[int, ...], row: int, fault: str) -> RowError:
         variables = self.variables
@@ -209,3 +246,17 @@ class BayesianNetwork:
         error = RowError(f"P({variables.label(child)}{' | ' if given else ''}{given}) {fault}.")
         error.row = row
         return error
+
+
+def _most_rounding(states: int) -> float:
+    return min(_ROUNDING_PER_STATE * states, _MOST_ROUNDING)
+
+
+def _normalised(tables: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+    """The tables with rounded rows rescaled, and by how much the worst row missed 1."""
+    sums = np.add.reduce(tables, axis=-1, keepdims=True)
+    misses = np.abs(sums - 1)
+    worst = misses.item(misses.argmax())
+    if _ALREADY_NORMALISED < worst <= _MOST_ROUNDING:
+        tables = tables / np.where(misses > _ALREADY_NORMALISED, sums, 1.0)
+    return tables, worst

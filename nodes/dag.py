@@ -23,6 +23,8 @@ def cycle_through(
     child: int, new_parents: Collection[int], parents: Neighbours, children: Neighbours
 ) -> list[int] | None:
     """The cycle from `child` back to itself that giving it these parents would close, if any."""
+    if not children[child] and child not in new_parents:
+        return None
     # Searching from both ends stops with the smaller side, so a chain is cheap to build in any order.
     downwards, upwards = reachable([child], children), reachable(new_parents, parents)
     if not any(
@@ -54,3 +56,14 @@ def d_connected(
             passed_down.add(node)
             visits += [(child, False) for child in children[node]]
     return passed_down
+
+
+def is_acyclic(parents: Neighbours, children: Neighbours) -> bool:
+    missing = list(map(len, parents))
+    ready = [node for node, count in enumerate(missing) if not count]
+    for node in ready:  # grows as nodes lose their last parent
+        for child in children[node]:
+            missing[child] -= 1
+            if not missing[child]:
+                ready.append(child)
+    return len(ready) == len(parents)

@@ -14,6 +14,8 @@ import pyarrow.parquet
 import pytest
 
 import beliefmesh as bm
+from beliefmesh.formats import bif
+from beliefmesh.formats.bif_plain import read_plain
 from beliefmesh.formats.dataset import read_dataset
 
 SPRINKLER = Path(__file__).parents[2] / "examples" / "sprinkler.bif"
@@ -60,6 +62,17 @@ def test_models(tmp_path, suffix):
     path = tmp_path / f"m.{suffix}"
     bm.write(bm.read(SPRINKLER), path)
     fuzz(path, path.read_bytes(), lambda path: bm.read(path).freeze())
+
+
+def test_the_bif_short_cut_agrees_with_the_full_reader(tmp_path):
+    text, rng, accepted = "".join(bif.lines(bm.read(SPRINKLER))).encode(), random.Random(0), 0
+    for round in range(10 * ROUNDS):
+        changed = damaged(text, rng) if round else text
+        if quick := read_plain(changed.decode(errors="replace")):
+            (tmp_path / "m.bif").write_bytes(b"// not plain\n" + changed)
+            assert list(bif.lines(quick)) == list(bif.lines(bm.read(tmp_path / "m.bif")))
+            accepted += 1
+    assert accepted > 10
 
 
 EVIDENCE = {
