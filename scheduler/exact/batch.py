@@ -22,8 +22,8 @@ from beliefmesh.scheduler.exact.plan import (
     Plan,
     Question,
     TooWideError,
-    make_plan,
 )
+from beliefmesh.scheduler.exact.planner import make_plan
 from beliefmesh.scheduler.exact.run import Run
 from beliefmesh.scheduler.exact.shrink import shrink
 from beliefmesh.scheduler.exact.slices import answer, belief_starts
@@ -128,9 +128,7 @@ class _Job:
                 runs = len(states) if order is None else 1
                 plan = make_plan(model.fixing(always), _planned(question), quick, order, runs=min(runs, 100))
                 order = plan.ordering.order
-        if plan and (
-            plan.cutset or len(plan.layout.bounds) > 2 or plan.cost.operations > _PLANNING_OPERATIONS
-        ):
+        if plan and (plan.cutset or plan.layout.is_segmented or plan.cost.operations > _PLANNING_OPERATIONS):
             plan = None
         return cls(graph, question, budget, always, sometimes, plan, order)
 

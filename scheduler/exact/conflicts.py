@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from beliefmesh.base.errors import ImpossibleEvidenceError
 from beliefmesh.nodes.evidence import Evidence
 from beliefmesh.nodes.frozen import FrozenGraph
-from beliefmesh.scheduler.exact.plan import Budget, Question, TooWideError, make_plan
+from beliefmesh.scheduler.exact.plan import Budget, Question, TooWideError
+from beliefmesh.scheduler.exact.planner import make_plan
 from beliefmesh.scheduler.exact.shrink import shrink
 from beliefmesh.scheduler.exact.slices import answer
 

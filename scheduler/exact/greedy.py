@@ -4,6 +4,7 @@ Each variable's fill is kept up to date edge by edge, at a cost of the smaller o
 hub costs no more than its edges.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from beliefmesh.scheduler.exact.shrink import Structure
 _STAGE = 1e9  # larger than any score
 _FINISHED, _TOO_COSTLY, _OUT_OF_ROOM = range(3)
 _MOST_FILL_EDGES = 1 << 21  # beyond the model's own; an order that needs more is of no use
+_FEW_EDGES = 20_000  # a small graph tries a small hash set first
 _LINKS_USED, _TOUCHED, _PROBES = range(3)
 _GONE = -1
 
@@ -60,15 +62,13 @@ def greedy_order(
     count, arities = len(structure.sizes), structure.offsets[1:] - structure.offsets[:-1]
     own_edges = int(arities @ (arities - 1)) // 2
     order = np.empty(count, dtype=np.int32)
-    for room in (
-        min(4 * own_edges, _MOST_FILL_EDGES),
-        min(32 * own_edges, _MOST_FILL_EDGES),
-        _MOST_FILL_EDGES,
-    ):
-        graph = _empty_graph(structure, heuristic, own_edges + room)
+    # A triangulated graph has at most `width` edges for each variable, which ends a dense graph early.
+    most = int(min(own_edges + _MOST_FILL_EDGES, count * math.log2(min(max(bound, 2), 1e300))))
+    for room in (5 * own_edges if own_edges < _FEW_EDGES else most, 32 * own_edges, most):
+        graph = _empty_graph(structure, heuristic, min(room, most))
         tournament = _Tournament(np.full(count, np.inf), np.zeros(2 * count, dtype=np.int64))
         outcome = _eliminate(structure, heuristic, graph, tournament, float(bound), order)
-        if outcome != _OUT_OF_ROOM or room == _MOST_FILL_EDGES:
+        if outcome != _OUT_OF_ROOM or room >= most:
             break
     return order if outcome == _FINISHED else None, int(graph.counters[_PROBES])
 

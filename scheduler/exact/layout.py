@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from beliefmesh.scheduler.exact.tree import Tree
 
 _SEGMENT_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
+_WINDOW = (-0.15, 0.15)
 
 
 class Layout(NamedTuple):
@@ -21,6 +22,10 @@ class Layout(NamedTuple):
     starts: NDArray[np.float64]
     entries: float
     bounds: list[int]
+
+    @property
+    def is_segmented(self) -> bool:
+        return len(self.bounds) > 2
 
 
 def whole_layout(tree: Tree) -> Layout:
@@ -32,9 +37,15 @@ def segmented_layout(tree: Tree) -> Layout:
     """The smallest layout found. The tree should be in depth-first order."""
     by_consumer = np.argsort(tree.consumers, kind="stable")
     loads = np.bincount(tree.consumers, tree.table_sizes, len(tree.rows)).cumsum()
+    messages = tree.table_sizes[tree.num_factors :]
+    in_flight = (messages - np.bincount(tree.consumers[tree.num_factors :], messages)).cumsum()
     best, misses = whole_layout(tree), 0
     for count in _SEGMENT_COUNTS:
-        layout = _layout_of(tree, (loads * (count * (1 - 1e-9) / loads[-1])).astype(np.int64), by_consumer)
+        # Each cut is near an even share of the load, where the least is on its way to a later bucket.
+        windows = np.searchsorted(loads, (np.arange(1, count)[:, None] + _WINDOW) * (loads[-1] / count))
+        begins = np.zeros(len(loads) + 1, dtype=np.int64)
+        begins[[first + in_flight[first : last + 1].argmin() + 1 for first, last in windows]] = 1
+        layout = _layout_of(tree, begins[:-1].cumsum(), by_consumer)
         best, misses = (layout, 0) if layout.entries < best.entries else (best, misses + 1)
         if misses == 3:
             break

@@ -16,7 +16,8 @@ from beliefmesh.nodes.graph import Model
 from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.scheduler.exact.conflicts import impossible_evidence
 from beliefmesh.scheduler.exact.orders import put_first
-from beliefmesh.scheduler.exact.plan import Budget, Plan, Question, make_plan
+from beliefmesh.scheduler.exact.plan import Budget, Plan, Question
+from beliefmesh.scheduler.exact.planner import make_plan
 from beliefmesh.scheduler.exact.result import ExactResult
 from beliefmesh.scheduler.exact.shrink import Shrunk, shrink
 from beliefmesh.scheduler.exact.slices import Answer, answer

@@ -21,8 +21,8 @@ _PROBE_OPERATIONS, _MOVE_OPERATIONS, _SETUP_OPERATIONS = 30, 150, 20_000
 _FIRST_SWEEPS = 100
 _RESTARTS = 4
 _SWEEP_FIRST = 20_000  # variables from which a sweep comes first, to stop a hopeless min-fill early
-_HOPELESS = 1e3  # annealing gains less than this factor once its first rounds are over
-_ROUNDS_FOR_ANY = 4
+_MOST_GAINS = (1e7, 1e4, 1e3, 300, 100, 30)  # what the search can still hope for, before each round
+_REPORTED_VARIABLES = 400  # below this, even a hopeless min-fill is finished, to report its width
 _PATIENCE, _LEAST_GAIN = 8, 0.97  # the search ends after this many rounds that gain no more
 
 
@@ -69,8 +69,9 @@ def find_order(
         affordable: The most operations that one pass may take. The search ends early far above it.
         start: An ordering to improve on.
     """
-    search = _Search(structure, kept, last, start)
-    for effort, attempt in search.attempts(affordable):
+    search = _Search(structure, kept, last, affordable)
+    search.best = start
+    for effort, attempt in search.attempts():
         needed = math.inf if search.best is None else runs * search.best.extent.operations
         if search.best and search.spent + effort > min(_SHARE * needed, _SHARE * affordable, _MOST_EFFORT):
             break
@@ -80,28 +81,32 @@ def find_order(
 
 class _Search:
     def __init__(
-        self, structure: Structure, kept: tuple[int, ...], last: tuple[int, ...], start: Ordering | None
+        self, structure: Structure, kept: tuple[int, ...], last: tuple[int, ...], affordable: float
     ) -> None:
-        self.structure, self.kept, self.last = structure, kept, last
-        self.best, self.spent = start, 0.0
+        self.structure, self.kept, self.last, self.affordable = structure, kept, last, affordable
+        self.best: Ordering | None = None
+        self.spent, self.is_large = 0.0, len(structure.sizes) >= _SWEEP_FIRST
         self._least_effort = 10 * (_PROBE_OPERATIONS * len(structure.scopes) + _SETUP_OPERATIONS)
         self.stages = np.zeros(len(structure.sizes), dtype=np.int64)
         if kept or last:
             self.stages[[*kept, *last]] = 1
 
-    def attempts(self, affordable: float) -> Iterator[tuple[float, Callable[[], None]]]:
+    def attempts(self) -> Iterator[tuple[float, Callable[[], None]]]:
         """Ever more costly things to try, each with about the operations that it takes."""
         sizes = self.structure.sizes.astype(np.float64)
         even = np.ones(len(sizes))
-        if len(sizes) >= _SWEEP_FIRST:
+        if self.is_large:
             yield self._least_effort, self._sweep
+            if self.best and self.best.extent.width <= 1:
+                return
         yield self._least_effort, lambda: self._greedy(sizes, even)
         effort = self.spent
-        if len(sizes) < _SWEEP_FIRST:
+        if not self.is_large:
             yield effort, self._sweep
-        if self.best is None:
+        if self.best is None or self._is_hopeless(0):
             return
-        yield effort, lambda: self._greedy(even, even)
+        if sizes.max() > sizes[sizes > 1].min(initial=math.inf):
+            yield effort, lambda: self._greedy(even, even)
         rng = np.random.default_rng(0)
 
         def restart() -> None:
@@ -112,12 +117,15 @@ class _Search:
         costs = []
         for round_number in count():
             costs.append(self.best.extent.operations)
-            if round_number >= _PATIENCE and costs[-1] > _LEAST_GAIN * costs[-1 - _PATIENCE]:
-                return
-            if round_number >= _ROUNDS_FOR_ANY and self.best.extent.operations > _HOPELESS * affordable:
+            has_stalled = round_number >= _PATIENCE and costs[-1] > _LEAST_GAIN * costs[-1 - _PATIENCE]
+            if has_stalled or self._is_hopeless(round_number):
                 return
             yield from [(effort, restart)] * _RESTARTS
             yield from self._annealing(_FIRST_SWEEPS << min(round_number, 6), rng)
+
+    def _is_hopeless(self, round_number: int) -> bool:
+        gain = _MOST_GAINS[-1 if self.is_large else min(round_number, len(_MOST_GAINS) - 1)]
+        return self.best is None or self.best.extent.operations > gain * self.affordable
 
     def _annealing(self, sweeps: int, rng: np.random.Generator) -> Iterator[tuple[float, Callable[[], None]]]:
         from beliefmesh.scheduler.exact.anneal import MOST_TABLES, anneal
@@ -135,7 +143,11 @@ class _Search:
             yield effort, attempt
 
     def _greedy(self, weights: NDArray[np.float64], noise: NDArray[np.float64]) -> None:
-        bound = 1e300 if self.best is None or self.kept else self.best.extent.entries + len(weights)
+        bound = self.affordable * (1 if self.is_large else _MOST_GAINS[0])
+        if len(weights) < _REPORTED_VARIABLES:
+            bound = 1e300
+        if self.best is not None and not self.kept:
+            bound = min(bound, self.best.extent.entries + len(weights))
         order, probes = greedy_order(self.structure, Heuristic(self.stages, weights, noise), bound)
         self.spent += _PROBE_OPERATIONS * probes + 10 * _SETUP_OPERATIONS
         if order is not None:

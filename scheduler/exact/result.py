@@ -14,7 +14,8 @@ from beliefmesh.base.threads import Threads
 from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
 from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.scheduler.exact.orders import ordering_of
-from beliefmesh.scheduler.exact.plan import Budget, Cost, Goal, Plan, Question, make_plan
+from beliefmesh.scheduler.exact.plan import Budget, Cost, Goal, Plan, Question
+from beliefmesh.scheduler.exact.planner import make_plan
 from beliefmesh.scheduler.exact.shrink import shrink
 from beliefmesh.scheduler.exact.slices import answer, belief_starts, draw
 from beliefmesh.scheduler.exact.tree import maximal_cliques

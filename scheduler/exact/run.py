@@ -16,7 +16,6 @@ from beliefmesh.scheduler.exact.buckets import Share, Source
 from beliefmesh.scheduler.exact.plan import Plan
 from beliefmesh.scheduler.exact.store import new_store, settle
 
-_WORTH_THREADS = 2e7  # operations in all
 _LARGE_CLIQUE = 1 << 17  # entries, from which threads gain more than their hand-over costs
 _STEP_ENTRIES = 1e7  # between looks at the progress bar and at Ctrl-C
 _NO_UNIFORMS = np.empty((0, 0))
@@ -32,13 +31,11 @@ class Run:
         model, largest_factor = plan.model, tree.table_sizes[: tree.num_factors].max(initial=1)
         self.source = Source(model.factors, model.domains, np.empty(int(largest_factor), dtype=np.int64))
         self.store = new_store(tree, plan.layout.starts.astype(np.int64), int(plan.layout.entries))
-        threads = available_threads() if extent.operations > _WORTH_THREADS else 1
+        threads = available_threads() if extent.is_worth_threads else 1
         self._team = Team(threads) if threads > 1 else None
-        self.walks = [
-            new_walk(extent, plan.question.goal in ("marginals", "beliefs")) for _ in range(threads)
-        ]
+        self.walks = [new_walk(extent, plan.question.distributes) for _ in range(threads)]
         self._cuts = np.empty(0, dtype=np.int64)
-        if extent.operations > _WORTH_THREADS:
+        if extent.is_worth_threads:
             self._sizes = tree.clique_sizes
             large = np.flatnonzero(self._sizes >= _LARGE_CLIQUE)
             marks = np.flatnonzero(np.diff(self._sizes.cumsum() // _STEP_ENTRIES))

@@ -64,8 +64,7 @@ def _spread(
 ) -> Iterator[T]:
     """`task` on runs of items. In one process, slices take turns and the threads share each bucket."""
     if not (executor.distributed and plan.cutset):
-        passes = {"marginals": 2, "beliefs": 2}.get(plan.question.goal, 1)
-        passes += len(plan.layout.bounds) > 2 and plan.question.goal != "joint"
+        passes = plan.question.collections(plan.layout) + plan.question.distributes
         with Progress("Exact inference", passes * len(items) * plan.ordering.extent.entries) as progress:
             yield task(Run(plan, progress), items)
         return

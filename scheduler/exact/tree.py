@@ -12,6 +12,7 @@ NONE = -1
 _MOST_SCOPE_ENTRIES = 1 << 22  # on top of `_MOST_MEAN_WIDTH` for each variable
 _MOST_MEAN_WIDTH = 32
 _MOST_OPERATIONS = 1e290
+_WORTH_THREADS = 1e7  # operations
 # What the steps of inference cost, in units of one multiplication over a large clique.
 _BUCKET_OPERATIONS, _INPUT_OPERATIONS = 300, 100
 _FACTOR_ENTRY_OPERATIONS, _MESSAGE_ENTRY_OPERATIONS = 10, 2
@@ -56,6 +57,10 @@ class Extent(NamedTuple):
     operations: float
     inputs: int
     input_row_entries: float
+
+    @property
+    def is_worth_threads(self) -> bool:
+        return self.operations > _WORTH_THREADS
 
 
 def build_tree(
@@ -171,7 +176,7 @@ def _fill(
     seen: NDArray[np.int64],
     tree: Tree,
 ) -> bool:
-    """Work out every table's scope and the bucket that takes it. False if the scopes have no room."""
+    """Work out every table's scope and the bucket that takes it. False if they grow too large."""
     factors, root = len(structure.offsets) - 1, len(tree.rows) - 1
     for table in range(len(tree.table_sizes)):
         start = tree.scope_offsets[table + 1] = tree.scope_offsets[table]
@@ -183,6 +188,8 @@ def _fill(
             _add_variables(tree, table, scope, positions, seen)
         else:
             _fill_message(tree, table - factors, kept, positions, seen)
+        if tree.table_sizes[table] > _MOST_OPERATIONS:
+            return False
         consumer = root
         if tree.scope_offsets[table + 1] > start and positions[tree.scopes[start]] < root:
             consumer = positions[tree.scopes[start]]

@@ -6,7 +6,7 @@ from enumeration import log_joint, marginal, random_graph
 from scipy.special import logsumexp
 
 import beliefmesh as bm
-from beliefmesh.scheduler.exact import plan as planning
+from beliefmesh.scheduler.exact import planner
 
 TABLES = {"plain": {}, "zeros": {"zeros": 0.35}, "extreme": {"scale": 400.0, "zeros": 0.1}}
 
@@ -17,14 +17,13 @@ def squeezed(request, monkeypatch):
     if request.param == "whole":
         return
 
-    def squeeze(plan, budget):
+    def squeeze(self, plan):
         for _ in range(2 if request.param == "slices" else 0):
-            if (variable := planning._best_to_fix(plan)) is not None:
-                plan = planning._conditioned(plan, variable)
-        return planning._frugal(plan, 0)
+            plan = self.conditioned(plan) or plan
+        return self.frugal(plan, 0)
 
-    monkeypatch.setattr(planning, "_SMALL", 0)
-    monkeypatch.setattr(planning, "_fit", squeeze)
+    monkeypatch.setattr(planner, "_SMALL", 0)
+    monkeypatch.setattr(planner._Planner, "fit", squeeze)
 
 
 @pytest.fixture(params=TABLES)
