@@ -27,6 +27,8 @@ _NAMES_FOR_MODULE = {
     "learners.svm.classifier": ("SVC",),
     "learners.svm.regressor": ("SVR",),
     "learning": ("fit_network",),
+    "models.series.emissions": ("CategoricalEmission",),
+    "models.series.gaussian_emission": ("GaussianEmission",),
     "models.series.hmm": ("HMM",),
     "models.series.lds": ("LDS",),
     "network": ("propagate",),
