@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.formats.evidence import read_evidence
@@ -11,6 +12,7 @@ from beliefmesh.nodes.graph import FactorGraph, Model
 
 __all__ = ["read", "read_evidence", "write"]
 
+GAUSSIAN_SUFFIX = ".mtx"
 _MODULE_FOR_SUFFIX = {
     ".uai": "uai",
     ".fg": "libdai",
@@ -22,8 +24,21 @@ _MODULE_FOR_SUFFIX = {
 }
 
 
-def read(path: PathLike) -> FactorGraph | BayesianNetwork:
-    """Read a model: .uai, .fg, .bif, .xmlbif (or .bifxml, .xml) or Hugin .net, each also as .gz."""
+def read(path: PathLike, potential: PathLike | None = None) -> Any:
+    """Read a model: .uai, .fg, .bif, .xmlbif (or .bifxml, .xml) or Hugin .net, each also as .gz.
+
+    These give a `FactorGraph` or a `BayesianNetwork`. A Matrix Market .mtx file is a precision matrix and
+    gives a `GaussianGraph`; `potential` is then the file of its vector.
+    """
+    if suffix_of(path) == GAUSSIAN_SUFFIX:
+        return import_module("beliefmesh.formats.matrix_market").read(path, potential)
+    if potential is not None:
+        raise InputError("A potential goes only with a precision matrix in a .mtx file.")
+    return read_discrete(path)
+
+
+def read_discrete(path: PathLike) -> FactorGraph | BayesianNetwork:
+    """`read`, for callers that cannot use a Gaussian model."""
     return model_format(path).read(path)
 
 
@@ -33,13 +48,15 @@ def write(model: Model, path: PathLike) -> None:
     Every number is kept exactly. UAI and .fg files hold no names, and the others only Bayesian networks.
     """
     if not hasattr(model, "freeze"):
-        raise InputError(f"write takes a model and then a path, not a {type(model).__name__} first.")
+        raise InputError(f"write takes a discrete model and then a path, not a {type(model).__name__} first.")
     write_text(path, model_format(path).lines(model))
 
 
 def model_format(path: PathLike) -> ModuleType:
     """The module for files with this extension: it has `read`, `lines` and `HOLDS_NAMES`."""
     suffix = suffix_of(path)
+    if suffix == GAUSSIAN_SUFFIX:
+        raise FormatError(path, "A .mtx file holds a Gaussian model, which only `infer` takes.")
     if suffix not in _MODULE_FOR_SUFFIX:
         known = ", ".join(_MODULE_FOR_SUFFIX)
         raise FormatError(path, f"A model's extension names its format, and must be one of {known}.")

@@ -8,7 +8,7 @@ MISSING_NUMBERS = ("na", "n/a", "#n/a", "nan", "-nan", "null", "none", "?", "<na
 # A spreadsheet runs a cell that starts with one of these marks, unless an apostrophe comes first. Text that
 # already starts with apostrophes and a mark gets one more, so that reading always takes exactly one away.
 FORMULA = r"'*[=+\-@\t\r]"
-PLAIN_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 NEEDS_QUOTES = r'[",;|\t\r\n]|^[#%]'
 
 _NUMBER = re.compile(r"[-+−]?(?:[.,]?\d[\d.,\xa0\u202f]*+(?:e[-+]?\d++)?|inf|infinity)", re.IGNORECASE)

@@ -114,9 +114,18 @@ def _format_of(path: PathLike) -> str:
         return "fasta"
     if _most(lines, _is_libsvm_line) and any(":" in line for line in lines):
         return "libsvm"
-    if _most(lines, _is_labelled_text):
+    if _most(lines, _is_labelled_text) and not _is_text_first(lines):
         return "labelled text"
-    return "table" if suffix == ".tsv" or _most(lines, _is_mostly_values) else "text"
+    delimited = (
+        suffix == ".tsv" or _most(lines, lambda line: "\t" in line.strip()) or _starts_with_labels(lines)
+    )
+    return "table" if delimited or _most(lines, _is_mostly_values) else "text"
+
+
+def _starts_with_labels(lines: list[str]) -> bool:
+    """Whether every line starts with a word and a comma or semicolon, and the words repeat."""
+    starts = [re.match(r"[^\s,;]{1,30}[,;](?! )", line) for line in lines]
+    return all(starts) and 2 * len({start[0] for start in starts if start}) <= len(lines)
 
 
 def _most(lines: list[str], test: Callable[[str], bool]) -> bool:
@@ -134,6 +143,12 @@ def _is_labelled_text(line: str) -> bool:
     label, _, text = line.partition("\t")
     is_text = bool(text) and "\t" not in text.strip() and not _is_mostly_values(text)
     return is_text and len(label) < 100 and not is_date(label) and not re.fullmatch(r"-?\d*[.,]\d+", label)
+
+
+def _is_text_first(lines: list[str]) -> bool:
+    """Whether it is the second column that repeats, as labels do."""
+    firsts, _, seconds = zip(*(line.partition("\t") for line in lines), strict=True)
+    return len(set(seconds)) < len(set(firsts))
 
 
 def _is_mostly_values(line: str) -> bool:

@@ -43,12 +43,21 @@ def to_dates(column: pa.ChunkedArray) -> NDArray[np.datetime64]:
     return pa.array(moments, pa.timestamp("us")).to_numpy(zero_copy_only=False)
 
 
+def is_serial_day(cell: str) -> bool:
+    """Whether a number could be a recent date as spreadsheets count days, from 1900 or from 1904."""
+    return re.fullmatch(r"[2-5]\d{4}([.,]\d+)?", cell) is not None
+
+
 def _split(row: int, cell: str) -> Parts:
     for spelling in _SPELLINGS:
         if match := spelling.fullmatch(cell):
             if len(match["year"]) == 2:
                 raise CellError(row, "is ambiguous: its year has two digits. Write dates as YYYY-MM-DD")
             return match.groupdict("")
+    if is_serial_day(cell):
+        raise CellError(
+            row, "may be a spreadsheet's day number. Write dates as YYYY-MM-DD, or rename the column"
+        )
     raise CellError(row, "is not a date. Write dates as YYYY-MM-DD")
 
 

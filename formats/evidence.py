@@ -84,6 +84,8 @@ def _observations(path: PathLike) -> Iterable[Observation]:
     if suffix in _TABLE_SUFFIXES:
         return _from_table(path)
     text = read_text(path)
+    if not text and suffix != ".evid":  # UAI collections do use empty files for no evidence
+        raise FormatError(path, "The file is empty.")
     if suffix == ".json" or text.lstrip().startswith("{"):
         return _from_json(path, text)
     content = strip_comments(text)

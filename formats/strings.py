@@ -52,6 +52,9 @@ def read_lines(path: PathLike, labelled: bool) -> Dataset:
             texts.append(text.strip())
         elif not line.startswith("#"):
             raise FormatError(path, "Expected a label, a tab and then the text.", number)
+    titles = next((row for row, text in enumerate(texts) if text), 0)
+    if set(labels[:titles]).isdisjoint(labels[titles:]):  # a title has no text, and is not a label
+        labels, texts = labels[titles:], texts[titles:]
     labels, texts = _unquoted(labels), _unquoted(texts)
     if labels and (folded(labels[0]) in TARGET_HEADINGS or folded(texts[0]) in TEXT_HEADINGS):
         start = int(labels[0] not in labels[1:])

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from beliefmesh.base.budget import require_memory
 from beliefmesh.base.errors import FormatError, suggest
 from beliefmesh.formats.cells import FORMULA, folded, is_date, is_missing_number, is_number
-from beliefmesh.formats.dates import to_dates
+from beliefmesh.formats.dates import is_serial_day, to_dates
 from beliefmesh.formats.table_rows import DelimitedFile
 from beliefmesh.formats.table_values import CellError, as_numpy, decimal_mark, to_integers, to_numbers
-from beliefmesh.formats.text import PathLike, quoted, reading, suffix_of, unpacked_blocks
+from beliefmesh.formats.text import PathLike, check_expansion, quoted, reading, suffix_of, unpacked_blocks
 
 Column = int | str
 """A column's index from 0, or its name."""
@@ -99,6 +99,12 @@ class Table:
         dated = re.search(r"date|day|datum", self.names[index], re.IGNORECASE)
         if dated and cells and all(re.fullmatch(r"[12]\d{3}[01]\d[0-3]\d", cell) for cell in cells):
             return "date"
+        if (
+            re.search(r"(^|[\W_])date$|^day$", self.names[index], re.IGNORECASE)
+            and cells
+            and all(map(is_serial_day, cells))
+        ):
+            return "date"  # so that it is refused, and not silently taken for a number
         if 2 * sum(map(is_date, cells)) > len(cells):
             return "date"
         return "number" if 2 * sum(map(is_number, cells)) >= len(cells) else "text"
@@ -109,6 +115,8 @@ class Table:
             if pa.types.is_floating(values.type):
                 values = pc.if_else(pc.is_nan(values), None, values)
             text = pc.utf8_trim_whitespace(values.cast(pa.string()))
+            if self.separator and not pc.all(pc.string_is_ascii(text)).as_py():
+                text = pc.replace_substring(text, "\xa0", " ")  # as in text copied from a web page
             if self.separator and pc.any(pc.starts_with(text, "'")).as_py():
                 text = pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1")
             if pc.min(pc.binary_length(text)).as_py() == 0:
@@ -191,7 +199,7 @@ def scan_table(
     """
     with reading(path), _open(path, filesystem) as (file, size):
         if suffix_of(path) in PARQUET_SUFFIXES or file.peek(5).startswith(b"PAR1\x15"):
-            yield from _scan_parquet(path, file)
+            yield from _scan_parquet(path, file, size)
             return
         source = DelimitedFile(path, unpacked_blocks(path, file, size), header, headings, keep_empty_rows)
         layout = source.layout
@@ -234,16 +242,18 @@ def _open(path: PathLike, filesystem: Any) -> Iterator[tuple[io.BufferedReader, 
             yield io.BufferedReader(remote), remote.size()
 
 
-def _scan_parquet(path: PathLike, file: io.BufferedReader) -> Iterator[Table]:
+def _scan_parquet(path: PathLike, file: io.BufferedReader, size: int) -> Iterator[Table]:
     import pyarrow.parquet
 
     try:
         parquet = pyarrow.parquet.ParquetFile(file)
-        schema = parquet.schema_arrow
+        schema, metadata = parquet.schema_arrow, parquet.metadata
+        unpacked = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+        check_expansion(path, size, max(unpacked, metadata.num_rows * len(schema)))
         kept = [index for index, name in enumerate(schema.names) if not name.startswith("__index_level_")]
         names, done = tuple(schema.names[index].strip() for index in kept), 0
         rows = max(_PARQUET_BATCH_CELLS // max(len(schema), 1), 1)
-        for batch in parquet.iter_batches(rows) if parquet.metadata.num_rows else [schema.empty_table()]:
+        for batch in parquet.iter_batches(rows) if metadata.num_rows else [schema.empty_table()]:
             columns = [_plain(column) for column in pa.table(batch).select(kept).columns]
             yield Table(path, names, True, columns, [range(done + 1, done + len(batch) + 1)])
             done += len(batch)

@@ -16,6 +16,7 @@ MOST_COLUMNS = 100_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 4000
 _MOST_TITLE_ROWS = 20
 _SEPARATORS = "\t;|,"  # in order of preference: a comma may also be a decimal mark
+_SPREADSHEET_ERROR = re.compile(r"\s*+#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 _END = "\ufdd0"  # a line that no file holds
 
 
@@ -40,7 +41,7 @@ class Layout(NamedTuple):
 
 def is_comment(line: str, separator: str, text_width: int | None) -> bool:
     """Whether a line is a comment. In a table of text, a full row such as `#tag,x` is data."""
-    if not line.lstrip().startswith("#"):
+    if not line.lstrip().startswith("#") or _SPREADSHEET_ERROR.match(line):
         return False
     return text_width != line.count(separator) + 1 or not re.match(r"\s*#[^\s#]", line)
 
@@ -69,37 +70,53 @@ def records(lines: Sequence[str], separator: str, text_width: int | None = None)
 
 def find_layout(path: PathLike, lines: list[str], header: bool | None, headings: Collection[str]) -> Layout:
     """The layout of a file that starts with these lines."""
-    lines = lines.copy()
-    hint = re.fullmatch(r'"?sep=([,;|\t])"?[,;\s]*', lines[0]) if lines else None
-    for number, line in enumerate(lines):  # other tools' comments, which are allowed only at the top
-        if not (line.startswith(("% ", "%%", "#")) or line in ("%", "") or (hint and number == 0)):
-            break
-        lines[number] = line if line.startswith("#") else ""
-    separator = hint[1] if hint else _find_separator(path, lines)
+    lines, hinted = _without_preamble(lines)
+    separator = hinted or _find_separator(path, lines)
     rows = _sample(lines, separator)
-    width = _usual_width(rows)[0]
-    if width > MOST_COLUMNS:
+    if (width := _usual_width(rows)[0]) > MOST_COLUMNS:
         raise FormatError(path, f"The table has {width:,} columns. The limit is {MOST_COLUMNS:,}.", 1)
     first = _first_table_row(rows, separator == " ", header, headings)
     body = [cells for _, cells in rows[first:] if any(cells)]
     if not body:
         raise FormatError(path, "The file holds no rows.", 1)
-    start, width = rows[first][0], max(len(body[0]), width if first else 0)
+    start, width, names = rows[first][0], len(body[0]), None
     detected = _is_header(body[0], body[1:], headings)
-    names = None if detected or header is False else _commented_header(lines[:start], separator, body, header)
+    if start and not detected and header is not False:
+        names = _commented_header(lines[start - 1].strip(), separator, body, header, headings)
     if names is None and (detected if header is None else header):
         names, body = body[0], body[1:]
         start += 1 + sum(name.count("\n") for name in names)
+    hash_is_text = separator != " " and not (body and all(is_number(cells[0]) for cells in body))
     if names is None and separator == "," and first:
         _refuse_lone_decimal_column(path, rows[first - 1], body)
-    known = [*body, names or []]
-    kept = tuple(
-        column for column in range(width) if any(cells[column : column + 1] > [""] for cells in known)
-    )
-    if names is not None:
-        names = [unguarded(names[column]) if column < len(names) else "" for column in kept]
-    hash_is_text = separator != " " and not (body and all(is_number(cells[0]) for cells in body))
-    return Layout(separator, start, width, kept, None if names is None else tuple(names), hash_is_text, body)
+    while names is None and hash_is_text and start and _is_hash_row(lines[start - 1], separator, width):
+        start -= 1
+    kept = _used_columns(body, names, width)
+    kept_names = None if names is None else tuple(unguarded(names[column]) for column in kept)
+    return Layout(separator, start, width, kept, kept_names, hash_is_text, body)
+
+
+def _without_preamble(lines: list[str]) -> tuple[list[str], str | None]:
+    """The lines with Excel's `sep=;` and any `%` comments at the top made blank, and that separator."""
+    lines = lines.copy()
+    hint = re.fullmatch(r'"?sep=([,;|\t])"?[,;\s]*', lines[0]) if lines else None
+    for number, line in enumerate(lines):
+        if line.startswith(("% ", "%%")) or line in ("%", "") or (hint and number == 0):
+            lines[number] = ""
+        elif not line.startswith("#"):
+            break
+    return lines, hint[1] if hint else None
+
+
+def _is_hash_row(line: str, separator: str, width: int) -> bool:
+    return line.startswith("#") and not is_comment(line, separator, width)
+
+
+def _used_columns(body: list[list[str]], names: list[str] | None, width: int) -> tuple[int, ...]:
+    """Without names, only empty columns at the edges are left out: one between others is missing data."""
+    rows = [*body, names or []]
+    used = [column for column in range(width) if any(column < len(row) and row[column] for row in rows)]
+    return tuple(used if names else range(used[0], used[-1] + 1))
 
 
 def _sample(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
@@ -191,16 +208,15 @@ def _is_header(top: list[str], body: list[list[str]], headings: Collection[str])
 
 
 def _commented_header(
-    above: list[str], separator: str, body: list[list[str]], header: bool | None
+    line: str, separator: str, body: list[list[str]], header: bool | None, headings: Collection[str]
 ) -> list[str] | None:
     """The names in a comment just above the rows, as in `# x,y` or `#source,target`."""
-    line = above[-1].strip() if above else ""
     if separator == " " or not line.startswith("#") or separator not in line:
         return None
     cells = [cell.strip().strip('"') for cell in line[1:].split(separator)]
     if len(cells) != len(body[0]) or any(map(_is_value, cells)):
         return None
-    return cells if _is_header(cells, body, ()) or (header and not line.startswith("# ")) else None
+    return cells if _is_header(cells, body, headings) or (header and not line.startswith("# ")) else None
 
 
 def _refuse_lone_decimal_column(path: PathLike, title: tuple[int, list[str]], body: list[list[str]]) -> None:

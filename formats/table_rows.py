@@ -155,7 +155,8 @@ class DelimitedFile:
             if sum(map(bool, kept)) == sum(map(bool, cells)):
                 return kept
         separators = _NAME_FOR_SEPARATOR[layout.separator]
-        cause = f"This row has {len(cells)} cells between {separators}, where others have {len(layout.kept)}."
+        found = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+        cause = f"This row has {found}, but the table has {len(layout.kept)} columns between {separators}."
         raise FormatError(self._path, cause, line)
 
 

@@ -9,7 +9,7 @@ import typer
 from beliefmesh.base.errors import InputError
 from beliefmesh.commands.common import new_app
 from beliefmesh.commands.model_options import ModelFile
-from beliefmesh.files import model_format, read, write
+from beliefmesh.files import model_format, read_discrete, write
 from beliefmesh.formats.text import check_writable
 
 app = new_app()
@@ -36,7 +36,7 @@ def main(
         raise InputError("Give one file to write, as in: beliefmesh convert model.bif model.uai")
     writer = model_format(path)
     check_writable(path)
-    graph = read(model)
+    graph = read_discrete(model)
     write(graph, path)
     if graph.variables.states_for_id and not writer.HOLDS_NAMES:
         print(

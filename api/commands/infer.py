@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from beliefmesh.base.budget import parse_size
 from beliefmesh.base.errors import InputError, suggest
 from beliefmesh.commands.common import Address, MemoryLimit, Seed, Workers, exit_unless, new_app, open_cluster
 from beliefmesh.commands.model_options import EvidenceFile, ModelFile, Observations, evidence_of, query_of
-from beliefmesh.files import read
+from beliefmesh.files import GAUSSIAN_SUFFIX, read
 from beliefmesh.formats.answer import Answer
 from beliefmesh.formats.results import TASK_FOR_SUFFIX, check_result_path, write_result
 from beliefmesh.formats.text import suffix_of
@@ -34,6 +35,10 @@ def main(
     model: ModelFile,
     evidence: EvidenceFile = None,
     observe: Observations = None,
+    potential: Annotated[
+        Path | None,
+        _option("FILE", "If MODEL is a .mtx precision matrix J: h, so that the means solve Jx = h."),
+    ] = None,
     cases: Annotated[
         Path | None, _option("FILE", "A table with a case in each row, to answer as a batch.")
     ] = None,
@@ -80,18 +85,24 @@ def main(
     run = _given(time_limit=time_limit, seed=seed, checkpoint=checkpoint, resume=resume or None)
     solver = _method_of(method, options, placement)
     _check_run(time_limit, memory_limit, checkpoint, resume)
+    place = partial(open_cluster, workers, address, placement)
+    question: dict[str, Any] = {"task": task, "query": query or None, "memory_limit": memory_limit}
+    if suffix_of(model) == GAUSSIAN_SUFFIX:
+        from beliefmesh.commands.gaussian import run_gaussian
+
+        if cases is not None:
+            raise InputError("--cases needs a discrete model.")
+        return run_gaussian(
+            (model, potential, evidence), observe, output, place, method=solver, **question, **run
+        )
     if cases is not None:
         _check_batch(method, [*options, *run, *_given(placement=placement)], output)
     elif output is not None:
         check_result_path(output, task, bool(query))
-    graph = read(model)
+    graph = read(model, potential)
     observed = evidence_of(graph.variables, evidence, observe)
-    question: dict[str, Any] = {
-        "task": task,
-        "query": query_of(graph.variables, query),
-        "memory_limit": memory_limit,
-    }
-    with open_cluster(workers, address, placement) as cluster:
+    question["query"] = query_of(graph.variables, query)
+    with place() as cluster:
         if cases is not None:
             from beliefmesh.commands.cases import run_cases
 

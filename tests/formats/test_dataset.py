@@ -82,12 +82,30 @@ def test_choice_of_target(saved, target, expected):
     [
         ("t.csv", 'text,label\n"say ""hi""",a\nbye,b\n'),
         ("t.tsv", 'label\ttext\na\t"say ""hi"""\nb\tbye\n'),
-        ("t.txt", 'a\tsay "hi"\n\nb\tbye'),
+        ("t.txt", 'My corpus\t\n\t\na\tsay "hi"\n\nb\tbye'),
     ],
 )
 def test_labelled_text(saved, name, content):
     dataset = read_dataset(saved(content, name))
     assert (dataset.items.tolist(), dataset.target.tolist()) == (['say "hi"', "bye"], ["a", "b"])
+
+
+@pytest.mark.parametrize("line", ["{label}\t{text}", "{text}\t{label}", "{label};{text}", "{label},{text}"])
+def test_labelled_text_in_any_layout(saved, line):
+    texts, labels = ["see you", "win now", "on my way", "ok"], ["ham", "spam", "ham", "ham"]
+    content = "\n".join(
+        line.format(label=label, text=text) for text, label in zip(texts, labels, strict=True)
+    )
+    dataset = read_dataset(saved(content, "t.txt"))
+    assert (dataset.items.tolist(), dataset.target.tolist()) == (texts, labels)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("date,v\n45352,1\n", "day number"), ("x,v\n1,1\n2,2\n3,1\nTotal,4\n", "totals")]
+)
+def test_spreadsheet_leftovers_are_refused(saved, content, cause):
+    with pytest.raises(bm.FormatError, match=cause):
+        read_dataset(saved(content))
 
 
 def test_fasta_joins_lines_and_keeps_empty_sequences(saved):

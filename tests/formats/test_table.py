@@ -74,6 +74,13 @@ def test_headers_of_text_tables(saved):
     assert read_table(saved("a,b\n#tag,x\n# note\n"), header=True).text(0).to_pylist() == ["#tag"]
 
 
+def test_first_rows_that_look_like_comments_are_kept(saved):
+    assert read_table(saved("#ai,#ml\nann,bob\n")).text(0).to_pylist() == ["#ai", "ann"]
+    assert read_table(saved("#source,to\nann,bob\n"), headings=["source"]).names == ("source", "to")
+    with pytest.raises(bm.FormatError, match=r"line 1: .*'#DIV/0!' is not a number"):
+        read_table(saved("#DIV/0!,2,3\n4,5,6\n")).numbers(0)
+
+
 def test_padded_numbers_are_names(saved):
     table = read_table(saved("007,0x10,1.0,0\n7,16,2,-3\n"))
     assert [table.integers(column) for column in range(3)] == [None] * 3
@@ -95,6 +102,7 @@ def test_padded_numbers_are_names(saved):
         ("x;y\n1,5;2,5\n2,5;0.5\n", r"line 3: .* decimal mark"),
         ("x\n1,5\n2,5\n", r"line 1: This could be one column with decimal commas"),
         ("x,y\n1,2\né,3\n".encode("latin-1"), r"line 3: This is not UTF-8"),
+        ("#REF!,x\n1,2\n3,4\n5,6\n#N/A,y,z\n", r"line 5: This row has 3 cells"),
         ("", r"holds no rows"),
         (gzip.compress(b"1,2\n" * 100)[:-9], r"truncated"),
     ],
