@@ -38,6 +38,7 @@ _NAMES_FOR_MODULE = {
     "scheduler.bp.channel": ("Conditions",),
     "scheduler.bp.method": ("LoopyBP",),
     "scheduler.exact.methods": ("JunctionTree", "VariableElimination"),
+    "series": ("read_series", "write_series"),
     "saving": ("load", "save"),
     "scheduler.result": ("Result",),
 }

@@ -1,0 +1,198 @@
+"""Time series in a table: a row for each step, with optional columns for its sequence and its time."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from beliefmesh.base.errors import FormatError, suggest
+from beliefmesh.formats.cells import folded, is_missing_number
+from beliefmesh.formats.evidence import respelt
+from beliefmesh.formats.table import read_table
+from beliefmesh.formats.table_values import as_numpy
+from beliefmesh.formats.text import PathLike, quoted
+
+ID_HEADINGS = ("sequence", "series", "id")
+TIME_HEADINGS = ("step", "time", "t", "timestamp", "date")
+_OTHER_HEADINGS = ("symbol", "observation", "value")
+_UNEVEN = 1.5  # times the usual interval
+
+
+class SeriesTable:
+    """The steps of a file, ordered by sequence and time. `rows[i]` is the table's row for step i.
+
+    Args:
+        columns: The observed columns, by name, or by number from 1. By default, all the others.
+        id_column: Rows with the same value here form a sequence. By default, one of `ID_HEADINGS`.
+        time_column: Orders a sequence's rows. By default, one of `TIME_HEADINGS`, or a column of dates.
+        expected: The columns that a model names, which stand for `columns` if the file has a header.
+        symbols: Names that are observations, and so no header.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        columns: Sequence[str] = (),
+        id_column: str | None = None,
+        time_column: str | None = None,
+        expected: Sequence[str] = (),
+        symbols: Sequence[str] = (),
+    ) -> None:
+        named = [name for name in (*columns, id_column, time_column) if name and not name.isdecimal()]
+        headings = {*map(folded, (*ID_HEADINGS, *TIME_HEADINGS, *_OTHER_HEADINGS, *expected))}
+        headings -= {*map(folded, symbols)}
+        self.table = table = read_table(
+            path, True if named else None, headings=headings, keep_empty_rows=True
+        )
+        self.observed = [self._find(name) for name in columns or (expected if table.has_header else ())]
+        taken = [*self.observed, *(self._find(name) for name in (id_column, time_column) if name)]
+        self._id = self._role(id_column, ID_HEADINGS, taken)
+        self._time = self._role(time_column, TIME_HEADINGS, taken)
+        others = [index for index in range(len(table.names)) if index not in (self._id, self._time)]
+        if self._time is None:
+            self._time = next((i for i in others if i not in self.observed and table.kind(i) == "date"), None)
+        self.observed = self.observed or [i for i in others if i != self._time and table.names[i]]
+        if not self.observed:
+            raise FormatError(path, "No column is left for the observations. Name them with --columns.")
+        self.rows = self._rows_in_use()
+        sequences = self._sequence_numbers(guessed=id_column is None)
+        self.lengths = np.bincount(sequences)
+        self._order(sequences)
+
+    @property
+    def names(self) -> list[str] | None:
+        """The observed columns' names, if the file has a header."""
+        return [self.table.names[index] for index in self.observed] if self.table.has_header else None
+
+    def _find(self, name: str) -> int:
+        is_position = name.isdecimal() and int(name) > 0 and not self.table.has_column(name)
+        return self.table.find(int(name) - 1 if is_position else name)
+
+    def _role(self, name: str | None, headings: Sequence[str], taken: Sequence[int]) -> int | None:
+        if name is not None:
+            return self._find(name)
+        found = (self.table.find(heading) for heading in headings if self.table.has_column(heading))
+        return next((index for index in found if index not in taken), None)
+
+    def _rows_in_use(self) -> NDArray[np.int64]:
+        """A row of empty cells is a missing step, unless it trails or lacks its sequence or time."""
+        table, filled = self.table, np.zeros(len(self.table), dtype=bool)
+        keys = [index for index in (self._id, self._time) if index is not None]
+        for index in [*keys, *self.observed]:
+            if not filled.all():
+                filled |= as_numpy(pc.is_valid(table.text(index)).cast(pa.uint8()), np.uint8) > 0
+        if not filled.any():
+            raise FormatError(table.path, "The file holds no observations.")
+        rows = np.flatnonzero(filled)
+        if keys:
+            return rows
+        count = int(rows[-1]) + 1
+        if len(table.names) == 1 and table.line(count - 1) - table.line(0) >= count:
+            lines = np.concatenate([np.asarray(run) for run in table.line_runs])
+            cause = (
+                "A skipped line may or may not be a step. Write NA for a missing value, or remove the line."
+            )
+            raise FormatError(table.path, cause, int(lines[(np.diff(lines) > 1).argmax()]) + 1)
+        return np.arange(count)
+
+    def _sequence_numbers(self, guessed: bool) -> NDArray[np.int64]:
+        if self._id is None:
+            return np.zeros(len(self.rows), dtype=np.int64)
+        numbers, names = _encoded(self.table.text(self._id).take(self.rows))
+        if numbers.max() == len(names):
+            raise self.error(int(numbers.argmax()), "The sequence's id is missing.", self._id)
+        if guessed and len(names) == len(numbers) > 1:
+            name = self.table.names[self._id]
+            cause = f"Column {name!r} differs in every row. Give --time {name} if it orders one sequence."
+            raise FormatError(self.table.path, cause)
+        return numbers
+
+    def _order(self, sequences: NDArray[np.int64]) -> None:
+        if self._time is None:
+            self.rows = self.rows[np.argsort(sequences, kind="stable")]
+            return
+        table, is_dated = self.table, self.table.kind(self._time) == "date"
+        times: Any = (table.dates(self._time) if is_dated else table.numbers(self._time, True))[self.rows]
+        if np.isnan(times).any():
+            raise self.error(int(np.isnan(times).argmax()), "The time is missing.", self._time)
+        order = np.lexsort((times, sequences))
+        self.rows = self.rows[order]
+        later = np.flatnonzero(np.diff(sequences[order]) == 0)
+        intervals = np.diff(times[order])[later].astype(np.float64)
+        if len(later) and intervals.min() == 0:
+            cause = (
+                "This time occurs twice in one sequence. If there are several, name their column with --id."
+            )
+            raise self.error(int(later[intervals.argmin()]) + 1, cause, self._time)
+        if len(later) and (wide := intervals > _UNEVEN * np.median(intervals)).any():
+            cause = "The times jump here, but each row counts as one step. Add empty rows for missing steps."
+            warnings.warn(str(self.error(int(later[wide.argmax()]) + 1, cause, self._time)), stacklevel=2)
+
+    def error(self, step: int, cause: str, column: int | None = None) -> FormatError:
+        return self.table.error(int(self.rows[step]), column, cause)
+
+    def numbers(self) -> NDArray[np.float64]:
+        """(steps, columns), with NaN where a value is missing."""
+        return np.column_stack(
+            [self.table.numbers(index, missing=True)[self.rows] for index in self.observed]
+        )
+
+    def symbols(self, known: Sequence[str] | None) -> tuple[NDArray[np.float64], list[str]]:
+        """Each step's index among the symbols, or NaN; and the symbols, which are found unless `known`."""
+        column = self.observed[0]
+        numbers, cells = _encoded(self.table.text(column).take(self.rows))
+        spelt = [cell if known and cell in known else _plain(cell) for cell in cells]
+        names = sorted({*spelt} - {""}, key=lambda name: (len(name) * name.isdecimal(), name))
+        index_for_name = {name: float(index) for index, name in enumerate(names if known is None else known)}
+        indices = np.full(len(cells) + 1, np.nan)
+        for number, name in enumerate(spelt):
+            if name:
+                name = respelt(name, index_for_name)
+                if name not in index_for_name:
+                    cause = f"The model has no symbol {quoted(name)}. {suggest(name, index_for_name)}"
+                    raise self.error(int((numbers == number).argmax()), cause, column)
+                indices[number] = index_for_name[name]
+        return indices[numbers], list(index_for_name)
+
+    def sequence_keys(self) -> dict[str, Any]:
+        """The column that names each sequence, if there is one."""
+        if self._id is None:
+            return {}
+        firsts = self.rows[self.lengths.cumsum() - self.lengths]
+        return {self._heading(self._id, "sequence"): self.table.text(self._id).take(firsts)}
+
+    def by_row(self, results: dict[str, NDArray[Any]]) -> dict[str, Any]:
+        """Results for each step, in the file's order and after the columns that identify it."""
+        order, keys = np.argsort(self.rows, kind="stable"), {}
+        for index, heading in ((self._id, "sequence"), (self._time, "time")):
+            if index is not None:
+                keys[self._heading(index, heading)] = self.table.text(index).take(self.rows[order])
+        if self._time is None:
+            keys["step"] = order - (self.lengths.cumsum() - self.lengths).repeat(self.lengths)[order]
+        return beside(keys, {name: values.take(order) for name, values in results.items()})
+
+    def _heading(self, index: int, otherwise: str) -> str:
+        return self.table.names[index] if self.table.has_header else otherwise
+
+
+def beside(keys: dict[str, Any], results: dict[str, Any]) -> dict[str, Any]:
+    """Both sets of columns. A key whose name a result has too is renamed."""
+    return {f"input_{name}" if name in results else name: key for name, key in keys.items()} | results
+
+
+def _encoded(text: pa.ChunkedArray) -> tuple[NDArray[np.int64], list[str]]:
+    """Each cell's place among the distinct ones, by first appearance. Empty cells come after them all."""
+    distinct = pc.unique(text).drop_null()
+    places = pc.index_in(text, distinct).fill_null(len(distinct))
+    return as_numpy(places.cast(pa.int64()), np.int64), distinct.to_pylist()
+
+
+def _plain(cell: str) -> str:
+    """A symbol as it is named: "" if it is missing, and 3 for the 3.0 that a column with gaps is saved as."""
+    if is_missing_number(cell) and cell.lower() != "none":
+        return ""
+    return cell[:-2] if cell.endswith(".0") and cell[:-2].lstrip("-").isdecimal() else cell
