@@ -8,15 +8,15 @@ _NAMES_FOR_MODULE = {
     "combinators": ("Columns", "Normalized", "Product", "Scaled", "Sum"),
     "dot": ("Cosine", "Linear", "Polynomial", "Sigmoid"),
     "gram": ("Gram",),
+    "graphs": ("ShortestPath", "WeisfeilerLehman"),
     "labelled_graph": ("LabelledGraph",),
     "mercer": ("check_mercer",),
-    "graphs": ("ShortestPath", "WeisfeilerLehman"),
-    "strings": ("BagOfCharacters", "BagOfWords", "Spectrum"),
-    "substrings": ("AllSubstrings",),
-    "trees": ("SubsetTree",),
     "special": ("Constant", "Custom", "Precomputed", "White"),
     "stationary": ("Matern", "Periodic", "RBF", "RationalQuadratic"),
+    "strings": ("BagOfCharacters", "BagOfWords", "Spectrum"),
+    "substrings": ("AllSubstrings",),
     "syntax": ("parse_kernel",),
+    "trees": ("SubsetTree",),
 }
 _MODULE_FOR_NAME = {name: module for module, names in _NAMES_FOR_MODULE.items() for name in names}
 

@@ -55,8 +55,8 @@ class Kernel(Parameterised):
         """
         if out is None:
             out = np.empty((len(a), len(b)))
-        elif out.shape != (len(a), len(b)):
-            raise InputError(f"out must have shape {(len(a), len(b))}, not {out.shape}.")
+        else:
+            check_output(out, (len(a), len(b)))
         if out.size:
             self._fill(a, b, out)
         return out
@@ -144,6 +144,13 @@ class Kernel(Parameterised):
         return Product(self, other) if isinstance(other, Kernel) else Scaled(self, other)
 
     __rmul__ = __mul__
+
+
+def check_output(out: np.ndarray, shape: tuple[int, int]) -> None:
+    if out.shape != shape or out.dtype not in (np.float32, np.float64) or not out.flags.writeable:
+        raise InputError(
+            f"out must be a writable float array of shape {shape}, not {out.dtype} of {out.shape}."
+        )
 
 
 def weighted_sum(weights: np.ndarray, values: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from beliefmesh.base.execution import Executor
 from beliefmesh.base.progress import Progress
 from beliefmesh.base.threads import Threads, executor_for
 from beliefmesh.kernels import tiles
-from beliefmesh.kernels.base import Kernel, Prepared
+from beliefmesh.kernels.base import Kernel, Prepared, check_output
 from beliefmesh.kernels.items import as_items
 from beliefmesh.kernels.low_rank import LowRank, pivoted_cholesky
 from beliefmesh.kernels.tiles import TILE, Region, Source
@@ -52,7 +52,8 @@ class Gram:
         self.source = Source(kernel, rows, rows if columns is None else columns, self.dtype)
         self.shape = len(rows), len(self.source.columns)
         self.whole = Region(slice(0, self.shape[0]), slice(0, self.shape[1]), self.symmetric)
-        self._executor = executor_for(executor)
+        here = not getattr(executor, "distributed", executor is not None)
+        self._executor = Threads(1) if here and self._is_quick() else executor_for(executor)
         self._was_open = not getattr(executor, "closed", False)
         self.memory_limit = None if memory_limit is None else parse_size(memory_limit)
         self._kept: dict[tuple[int, int], np.ndarray] = {}
@@ -89,8 +90,6 @@ class Gram:
     def map(self, task: Callable[..., Any], items: Iterable[Any], *common: Any) -> Iterator[Any]:
         """Yield `task(item, source, *common)` in order, over data that is sent to the workers once."""
         executor, items = self.executor, list(items)
-        if not executor.distributed and self._is_quick():
-            executor = Threads(1)
         source = self._shared if executor.distributed else self.source
         with Progress("Gram matrix", len(items)) as bar:
             for result in executor.map(task, items, source, *map(executor.share, common)):
@@ -133,14 +132,15 @@ class Gram:
             size, what = math.prod(self.shape) * self.dtype.itemsize, "A dense {:,} × {:,} matrix"
             require_memory(size, what.format(*self.shape), _TOO_LARGE, self.memory_limit)
             out = np.zeros(self.shape, self.dtype) if lower else np.empty(self.shape, self.dtype)
-        elif out.shape != self.shape:
-            raise InputError(f"out must have shape {self.shape}, not {out.shape}.")
-        regions = self.regions()
+        check_output(out, self.shape)
         if self.executor.distributed:
+            regions = self.regions()
             for region, values in zip(regions, self.map(tiles.compute, regions), strict=True):
                 tiles.place(out, region, values, lower)
+        elif self._is_quick():
+            tiles.fill(self.whole, self.source, out, lower)
         else:
-            list(self.map(tiles.fill, regions, out, lower))
+            list(self.map(tiles.fill, self.regions(), out, lower))
         return out
 
     def __matmul__(self, vectors: Any) -> np.ndarray:

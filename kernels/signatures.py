@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numba import from_dtype, types
 
-from beliefmesh.base.errors import InputError
 from beliefmesh.kernels.sparse_rows import SparseRows
 
 
@@ -38,6 +37,4 @@ def variant(
 
 def workspace(out: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """`out` if compiled code can write rows of `dtype` into it, or else an array to copy from."""
-    if out.dtype.kind != "f" or not out.flags.writeable:
-        raise InputError("out must be a writable array of float32 or float64.")
     return out if out.dtype == dtype and out.strides[1] == out.itemsize else np.empty(out.shape, dtype)

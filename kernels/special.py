@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numba import types
 from numpy.typing import DTypeLike
 
 from beliefmesh.base.errors import InputError
+from beliefmesh.base.native import compiled
 from beliefmesh.kernels.base import Kernel, Prepared
 from beliefmesh.kernels.items import as_items, count_items
 from beliefmesh.kernels.parameters import Bounds
+from beliefmesh.kernels.signatures import source, variant
 from beliefmesh.kernels.vectors import as_vectors, dense, is_sparse, lay_out
 
 _NOISE_SHARE = 0.1  # of the target's variance, as a starting value
@@ -124,12 +127,35 @@ class Precomputed(Kernel):
         given, wanted = a.matrix.shape[1], b.matrix.shape[1]
         if given != wanted:
             raise InputError(f"The matrix has {given} columns, but there are {wanted} training items.")
-        out[:] = a.matrix[np.ix_(a.rows, b.rows)]
+        signature = _to_single if out.dtype == np.float32 else _to_double
+        rows, columns = np.ascontiguousarray(a.rows), np.ascontiguousarray(b.rows)
+        if rows.max() >= len(a.matrix) or columns.max() >= given:
+            raise InputError(
+                "A precomputed matrix holds values only between its items and the training items."
+            )
+        variant(_gather, signature, a.matrix.dtype)(a.matrix, rows, columns, out)
 
     def diagonal(self, data: MatrixRows) -> np.ndarray:
         if data.matrix.shape[0] != data.matrix.shape[1]:
             raise InputError("A precomputed matrix does not hold k(x, x) for new items.")
         return data.matrix[data.rows, data.rows].astype(np.float64)
+
+
+def _to_single(real: Any) -> tuple[Any, ...]:
+    return *_to_double(real)[:-1], types.float32[:, :]
+
+
+def _to_double(real: Any) -> tuple[Any, ...]:
+    indices = source(types.int64)
+    return types.Array(real, 2, "A", readonly=True), indices, indices, types.float64[:, :]
+
+
+@compiled()
+def _gather(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        values = matrix[rows[i]]
+        for j in range(len(columns)):
+            out[i, j] = values[np.uint64(columns[j])]
 
 
 class Custom(Kernel):

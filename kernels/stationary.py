@@ -12,7 +12,7 @@ from beliefmesh.kernels import bessel
 from beliefmesh.kernels.base import Kernel, weighted_sum
 from beliefmesh.kernels.distances import GAUSSIAN, MATERN, PLAIN, Decay, decayed_distances, feature_sums
 from beliefmesh.kernels.parameters import Bounds
-from beliefmesh.kernels.vectors import Vectors, alike, as_vectors, column_spread, dense, lay_out
+from beliefmesh.kernels.vectors import Vectors, alike, as_vectors, column_spread, dense, is_sparse, lay_out
 
 _SINGLE_PRECISION_REACH = 100  # length scales from the origin within which float32 keeps five digits
 _SHORTEST, _LONGEST = 1e-150, 1e150  # so that the square of a length scale is a float
@@ -42,12 +42,8 @@ class _Radial(Kernel):
         """Rows stay in float64, whatever `dtype`, if rounding them would move the kernel's values."""
         matrix = as_vectors(X)
         scales = self._scales(matrix.shape[1])
-        if dtype == np.float32 and matrix.shape[0]:
-            reach = np.ravel(dense(abs(matrix).max(axis=0))) / scales
-            harmless = matrix.dtype == np.float32 or reach.max() <= _SINGLE_PRECISION_REACH
-            if harmless and scales.min() > 1e-12 and scales.max() < 1e12:
-                return lay_out(matrix, np.float32)
-        return lay_out(matrix, np.float64)
+        single = np.dtype(dtype) == np.float32 and _survives_float32(matrix, scales)
+        return lay_out(matrix, np.float32 if single else np.float64)
 
     def _decayed(self, a: Vectors, b: Vectors, decay: Decay, out: np.ndarray | None = None) -> np.ndarray:
         weights = self._scales(a.shape[1]) ** -2
@@ -84,6 +80,16 @@ class _Radial(Kernel):
             return self._starting_at(lengthscale=np.linalg.norm(spread) or 1.0)
         started = self._starting_at(lengthscale=np.where(spread > 0, spread, 1) * math.sqrt(len(spread)))
         return started.with_params(lengthscale=started._scales(len(spread)) * np.ones(len(spread)))
+
+
+def _survives_float32(matrix: Any, scales: np.ndarray) -> bool:
+    if scales.min() < 1e-12 or scales.max() > 1e12:
+        return False
+    if is_sparse(matrix):
+        values, scales = matrix.data, scales[matrix.indices] if len(scales) > 1 else scales
+    else:
+        values = matrix
+    return matrix.dtype == np.float32 or bool((abs(values) <= _SINGLE_PRECISION_REACH * scales).all())
 
 
 class RBF(_Radial):

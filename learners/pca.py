@@ -1,17 +1,21 @@
 """Kernel principal component analysis."""
 
 import warnings
+from contextlib import suppress
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from beliefmesh.base.budget import memory_budget, require_memory
 from beliefmesh.base.errors import InputError
+from beliefmesh.base.native import blas_threads
 from beliefmesh.kernels.gram import Gram
 from beliefmesh.kernels.vectors import dense
 from beliefmesh.learners.base import input_errors
@@ -21,15 +25,17 @@ from beliefmesh.learners.whole import WholeGramEstimator
 
 _SOLVERS = ("auto", "dense", "lanczos", "arpack", "randomized")
 _TOLERANCE, _MOST_ITERATIONS = 1e-10, 300
-_ROWS_PER_VECTOR = 25  # Lanczos is quicker than a dense solver from this many rows for each of its vectors
+_ROWS_PER_COMPONENT = 20  # from here on, iterating is quicker than a dense solver
+_ARPACK_UP_TO = 2000  # rows; beyond, one pass over the matrix for each vector is too slow
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WholeGramEstimator):
     """The leading eigenvectors of the centred Gram matrix.
 
     The parameters that scikit-learn's KernelPCA has mean the same here, and `kernel` may also be any
-    beliefmesh kernel. A few components of many rows come from block Lanczos on the Gram operator, which keeps
-    no more than `memory_limit` of the matrix. "arpack" and "randomized" choose that solver too.
+    beliefmesh kernel. A few components come from ARPACK on a small matrix, and otherwise from block Lanczos
+    on the Gram operator, which keeps no more than `memory_limit` of it. `eigen_solver` can force "dense" or
+    "lanczos"; scikit-learn's other values leave the choice open.
     `solver_`, `n_iter_`, `residual_` and `converged_` say what happened.
     """
 
@@ -66,7 +72,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WholeGramEsti
         gram = self._training_gram()
         count = min(self.n_components or len(gram), len(gram))
         self.solver_ = self._choose_solver(len(gram), count)
-        values, vectors, means = (self._decompose if self.solver_ == "dense" else self._iterate)(gram, count)
+        values, vectors, means = (self._iterate if self.solver_ == "lanczos" else self._decompose)(
+            gram, count
+        )
         self._keep_components(values, vectors, rounding=max(values[0], len(gram) * abs(means).max()))
         # With coefficients that sum to 0, centring a new row of K comes down to one offset.
         coefficients = self.eigenvectors_ / np.sqrt(
@@ -90,11 +98,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WholeGramEsti
 
     def _choose_solver(self, size: int, count: int) -> str:
         needed, width = 8 * size * (size + 2 * count), _block_width(count)
-        quicker = self.eigen_solver != "auto" or size >= _ROWS_PER_VECTOR * width
-        possible = self.eigen_solver != "dense" and size >= 4 * width
-        if possible and (quicker or needed > memory_budget(self.memory_limit)):
-            require_memory(240 * size * width, f"Finding {count:,} components", "Ask for fewer.")
-            return "lanczos"
+        fits, few = needed <= memory_budget(self.memory_limit), size >= _ROWS_PER_COMPONENT * (count + 5)
+        if self.eigen_solver != "dense":
+            if fits and few and size <= _ARPACK_UP_TO and self.eigen_solver != "lanczos":
+                return "arpack"
+            if size >= 4 * width and (few or not fits or self.eigen_solver == "lanczos"):
+                require_memory(240 * size * width, f"Finding {count:,} components", "Ask for fewer.")
+                return "lanczos"
         limit = None if self.memory_limit is None else memory_budget(self.memory_limit)
         advice = "Set n_components to a small number, so that the matrix need not be held."
         require_memory(needed, f"A dense decomposition of {size:,} rows", advice, limit)
@@ -102,13 +112,28 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WholeGramEsti
 
     def _decompose(self, gram: Gram, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Eigenvalues in falling order, their vectors, and the means of K's rows."""
-        matrix, size = gram.dense(), len(gram)
+        matrix = gram.dense()
         means = self._finite(matrix.mean(axis=1))
         matrix -= means
         matrix -= (means - means.mean())[:, None]
-        solver = {"driver": "evd"} if 4 * count > size else {"subset_by_index": (size - count, size - 1)}
-        values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **solver)
+        values, vectors = self._eigenpairs(matrix.T, count)
         return values[::-1][:count], vectors[:, ::-1][:, :count], means
+
+    def _eigenpairs(self, matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """At least the `count` largest, in rising order."""
+        size = len(matrix)
+        if self.solver_ == "arpack":
+            operator = LinearOperator(matrix.shape, partial(linalg.blas.dsymv, 1.0, matrix), dtype=float)
+            with blas_threads(1), suppress(ArpackError):  # it gives up on a matrix of zeros, for one
+                return eigsh(operator, count, which="LA", v0=self._start(size, 1)[:, 0], tol=self.tol)
+            self.solver_ = "dense"
+        solver = {"driver": "evd"} if 4 * count > size else {"subset_by_index": (size - count, size - 1)}
+        return linalg.eigh(matrix, overwrite_a=True, check_finite=False, **solver)
+
+    def _start(self, size: int, width: int) -> np.ndarray:
+        with input_errors():
+            seed = 0 if self.random_state is None else check_random_state(self.random_state).randint(2**31)
+        return np.random.default_rng(seed).standard_normal((size, width))
 
     def _iterate(self, gram: Gram, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         def multiply(vectors: np.ndarray) -> np.ndarray:
@@ -116,9 +141,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WholeGramEsti
             return product - product.mean(axis=0)
 
         means = self._finite(gram @ np.full(len(gram), 1 / len(gram)))
-        with input_errors():
-            random = check_random_state(0 if self.random_state is None else self.random_state)
-        start = random.standard_normal((len(gram), _block_width(count)))
+        start = self._start(len(gram), _block_width(count))
         tol, max_iter = self.tol or _TOLERANCE, self.max_iter or _MOST_ITERATIONS
         values, solution = leading_eigenpairs(multiply, start, count, tol, max_iter)
         self._record(solution, "Raise max_iter or tol.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from beliefmesh.base.errors import InputError
+from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.commands.common import Address, Workers, new_app, open_cluster
 from beliefmesh.commands.kernel_options import KernelText, Target, kernel_for
 
@@ -85,7 +85,12 @@ def _check_output(output: Path | None, check: bool, against: Path | None) -> Non
 def _read(data: Path, against: Path | None, target: str | None) -> tuple[Any, Any, Any]:
     from beliefmesh.formats.dataset import read_dataset
 
-    training, _, layout = read_dataset(against or data, target, labelled=False)
+    try:
+        training, _, layout = read_dataset(against or data, target, labelled=False)
+    except FormatError as error:
+        if target is None and "is not a number" in error.cause:
+            raise InputError(f"{error} If that column holds labels, name it with --target.") from error
+        raise
     if against is None:
         return training, None, layout
     rows = read_dataset(data, labelled=False, like=layout).items
@@ -98,7 +103,7 @@ def _report_mercer(kernel: Any, items: Any) -> None:
     from beliefmesh.kernels.mercer import check_mercer
 
     result = check_mercer(kernel, items)
-    print(f"Mercer's condition {'holds' if result else 'fails'} on this data for {kernel}.")
+    print(f"On this data, Mercer's condition for {kernel} {'holds, to rounding' if result else 'fails'}.")
     print(f"Smallest eigenvalue: {result.smallest_eigenvalue:.6g}")
     print(f"Largest eigenvalue: {result.largest_eigenvalue:.6g}")
 

@@ -51,6 +51,11 @@ def test_graphs(cli, data):
     np.testing.assert_allclose(matrix.diagonal(), 1)
 
 
+def test_a_column_of_labels_points_to_target(cli, table):
+    status, _, error = cli("gram", table)
+    assert status == 2 and "kind" in error and "--target" in error
+
+
 def test_mercer(cli, table):
     output = cli("gram", table, "--target", "kind", "--check")[1]
     assert "holds" in output and f"Smallest eigenvalue: {np.linalg.eigvalsh(RBF()(X))[0]:.6g}" in output

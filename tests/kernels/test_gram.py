@@ -89,6 +89,14 @@ def test_tiles_are_kept_within_the_budget(memory_limit):
     assert costs[0] - costs[2] == {1: 0, "3MB": 512**2, None: costs[0]}[memory_limit]
 
 
+@pytest.mark.parametrize("stored", ["float32", "float64"])
+@pytest.mark.parametrize("wanted", ["float32", "float64"])
+def test_precomputed_values(stored, wanted):
+    matrix, index = (X[:9] @ X[:9].T).astype(stored), np.ix_([4, 0], [8, 2, 2])
+    gram = bm.gram("precomputed", matrix, dtype=wanted)
+    np.testing.assert_array_equal(gram[index], matrix[index].astype(wanted), strict=True)
+
+
 def test_scipy_solvers_take_the_operator():
     solution, failed = cg(bm.gram(KERNEL, Y), Y[:, 0], rtol=1e-10)
     assert not failed
