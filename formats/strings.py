@@ -39,7 +39,8 @@ def read_fasta(path: PathLike) -> Dataset:
 
 def read_lines(path: PathLike, labelled: bool) -> Dataset:
     """Lines of `label<TAB>text`, or of text alone. Quotation marks within a text are part of it."""
-    lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    content = read_text(path).replace("\xa0", " ")
+    lines = [(number, line) for number, line in enumerate(content.split("\n"), 1) if line.strip()]
     if not lines:
         raise FormatError(path, "The file holds no rows.", 1)
     if not labelled:

@@ -3,8 +3,9 @@
 import io
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from beliefmesh.base.budget import require_memory
+from beliefmesh.base.budget import available_threads, require_memory
 from beliefmesh.base.errors import FormatError, suggest
 from beliefmesh.formats.cells import FORMULA, folded, is_date, is_missing_number, is_number
 from beliefmesh.formats.dates import is_serial_day, to_dates
@@ -197,6 +198,21 @@ def scan_table(
         keep_empty_rows: Keep rows of bare separators. Blank lines are always skipped.
         filesystem: The `pyarrow.fs.FileSystem` that holds `path`, if it is not the local one.
     """
+    batches = _scan(path, header, headings, keep_empty_rows, filesystem)
+    with closing(batches), ThreadPoolExecutor(1) as reader:
+        if available_threads() == 1:
+            yield from batches
+            return
+        batch = next(batches, None)
+        while batch is not None:
+            following = reader.submit(lambda: next(batches, None))  # parsed while the caller works
+            yield batch
+            batch = following.result()
+
+
+def _scan(
+    path: PathLike, header: bool | None, headings: Collection[str], keep_empty_rows: bool, filesystem: Any
+) -> Generator[Table, None, None]:
     with reading(path), _open(path, filesystem) as (file, size):
         if suffix_of(path) in PARQUET_SUFFIXES or file.peek(5).startswith(b"PAR1\x15"):
             yield from _scan_parquet(path, file, size)
@@ -219,9 +235,7 @@ def read_table(
 ) -> Table:
     """A whole table. The arguments are those of `scan_table`."""
     batches, size = [], 0
-    for batch in scan_table(
-        path, header, headings=headings, keep_empty_rows=keep_empty_rows, filesystem=filesystem
-    ):
+    for batch in _scan(path, header, headings, keep_empty_rows, filesystem):
         batches.append(batch)
         size += sum(column.get_total_buffer_size() for column in batch.columns)
         require_memory(size, f"Reading the rest of {path}")
