@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from beliefmesh.base.budget import require_memory
 from beliefmesh.base.errors import InputError
 from beliefmesh.formats.cells import folded, is_missing_number
+from beliefmesh.formats.evidence import respelt
 from beliefmesh.nodes.evidence import Token, resolve_evidence, resolve_token
 from beliefmesh.nodes.variables import Variables
 from beliefmesh.scheduler.exact.batch import UNOBSERVED
@@ -34,7 +36,7 @@ class Column:
 
 @dataclass(frozen=True)
 class EncodedCases:
-    """A case in `errors` has its message there, and its row means nothing. `labels` are id columns."""
+    """A case in `errors` has its message there, and its row means nothing. `labels` are the other columns."""
 
     states: NDArray[np.int32]
     errors: dict[int, str]
@@ -121,26 +123,36 @@ def _unobserved(variables: Variables, count: int) -> NDArray[np.int32]:
 
 def _encode_columns(variables: Variables, columns: list[tuple[Any, Column]]) -> EncodedCases:
     encoded = EncodedCases(_unobserved(variables, len(columns[0][1].codes) if columns else 0), {})
-    names_for_folded: dict[str, list[str]] = {}
-    for name in variables.id_for_name:
-        names_for_folded.setdefault(folded(name), []).append(name)
     seen: set[int] = set()
+    strangers: list[tuple[str, Column, InputError]] = []
     for name, column in columns:
-        if isinstance(name, str) and name not in variables.id_for_name:
-            alike = names_for_folded.get(folded(name), [])
-            if not alike and _ROW_LABEL.fullmatch(folded(name)):
-                encoded.labels[str(name) or "id"] = column
-                continue
-            name = alike[0] if len(alike) == 1 else Token(name)
         try:
-            variable = resolve_token(variables, name)
+            key = respelt(Token(name), variables.id_for_name) if isinstance(name, str) else name
+            variable = resolve_token(variables, key)
         except InputError as error:
-            raise InputError(f"Each column of the cases must name a variable. {error}") from None
+            strangers.append((str(name), column, error))
+            continue
         if variable in seen:
             raise InputError(f"The cases have two columns for {variables.label(variable)}.")
         seen.add(variable)
         _encode_column(variables, variable, column, encoded)
+    for name, column, cause in strangers:
+        is_label = _ROW_LABEL.fullmatch(folded(name))
+        if not is_label and (not seen or _may_hold_a_variable(variables, seen, name, column)):
+            raise InputError(
+                f"The cases' column {name!r} names no variable: rename it, or remove it. {cause}"
+            )
+        encoded.labels[name or "id"] = column
     return encoded
+
+
+def _may_hold_a_variable(variables: Variables, seen: set[int], name: str, column: Column) -> bool:
+    """Whether a column's name or cells suit a variable that has no column, so that ignoring it is unsafe."""
+    absent = [variable for variable in range(len(variables)) if variable not in seen]
+    states = {folded(cell_text(state)) for variable in absent for state in variables.state_labels(variable)}
+    if any(folded(cell_text(value)) in states for value in column.values):
+        return True
+    return bool(get_close_matches(folded(name), [folded(variables.label(v)) for v in absent], cutoff=0.75))
 
 
 def _encode_column(variables: Variables, variable: int, column: Column, encoded: EncodedCases) -> None:

@@ -83,23 +83,28 @@ def networks() -> None:
     print(f"\n`infer alarm.bif.gz`, whole process: {command_seconds('infer', network_path('alarm')):.2f} s")
 
 
-def cases() -> None:
+def peer_cases(network: Any, rows: np.ndarray, threads: int) -> None:
     import pyagrum
 
+    engine = pyagrum.LazyPropagation(network)
+    engine.setNumberOfThreads(threads)
+    for row in rows.tolist():
+        engine.setEvidence({variable: state for variable, state in enumerate(row) if state >= 0})
+        engine.makeInference()
+        for node in range(len(row)):
+            engine.posterior(node)
+
+
+def cases() -> None:
     table = Table("Cases with half of their cells empty", ["network", "ours, cases/s", "pyAgrum, cases/s"])
     for name, count in (("alarm", 50_000), ("pigs", 1000)):
         network, rng = bm.read(network_path(name)), np.random.default_rng(0)
         rows = bm.infer(network, method="jt").sample(count, seed=0)
         rows[rng.random(rows.shape) < 0.5] = -1
         ours = best_seconds(partial(infer_cases, network, rows), 2)
-        peer = peer_network(network)
-        engine, start = pyagrum.LazyPropagation(peer), time.perf_counter()
-        for row in rows[:100].tolist():
-            engine.setEvidence({network.variables.label(v): s for v, s in enumerate(row) if s >= 0})
-            engine.makeInference()
-            for node in peer.nodes():
-                engine.posterior(node)
-        table.row(name, f"{count / ours:,.0f}", f"{100 / (time.perf_counter() - start):,.0f}")
+        work = partial(peer_cases, peer_network(network), rows[:100])
+        peer = min(best_seconds(partial(work, threads), 1, warm_up=False) for threads in (1, 2))
+        table.row(name, f"{count / ours:,.0f}", f"{100 / peer:,.0f}")
 
 
 def read_uai(instance: str) -> tuple[Any, Any]:
@@ -166,7 +171,7 @@ def grid(rows: int, columns: int) -> Any:
 
 
 def scale() -> None:
-    table = Table("All marginals of binary trees", ["model", "variables", "seconds"])
+    table = Table("All marginals of binary trees", ["model", "variables", "default, s", "junction tree, s"])
     for count in (100_000, 1_000_000):
         later = np.arange(1, count)
         parents = {
@@ -175,8 +180,9 @@ def scale() -> None:
             "star": 0 * later,
         }
         for name, earlier in parents.items():
-            graph = pairwise_model(count, np.stack([earlier, later], axis=1))
-            table.row(name, f"{count:,}", best_seconds(partial(bm.infer, graph, method="jt"), 1))
+            solve = partial(bm.infer, pairwise_model(count, np.stack([earlier, later], axis=1)))
+            times = [best_seconds(partial(solve, method=method), 1) for method in (None, "jt")]
+            table.row(name, f"{count:,}", *times)
     table = Table("Refusing a square grid", ["side", "seconds"])
     for side in (50, 200, 1000):
         graph, start = grid(side, side), time.perf_counter()

@@ -9,7 +9,7 @@ import typer
 from beliefmesh.base.budget import format_size
 from beliefmesh.commands.common import MemoryLimit, new_app
 from beliefmesh.commands.model_options import EvidenceFile, ModelFile, Observations, evidence_of
-from beliefmesh.files import read
+from beliefmesh.files import read_discrete
 from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.problems import make_problem
 from beliefmesh.scheduler.default import exact_budget, is_worth_ordering
@@ -38,7 +38,7 @@ def main(
     Example:
       beliefmesh info examples/grid.uai --evidence examples/grid.uai.evid
     """
-    graph = read(model).freeze()
+    graph = read_discrete(model).freeze()
     observed = evidence_of(graph.variables, evidence, observe)
     problem = make_problem(graph, observed, time_limit=time_limit, memory_limit=memory_limit)
     for name, value in [*_size(graph), *_cost(problem)]:

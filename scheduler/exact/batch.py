@@ -130,6 +130,8 @@ class _Job:
                 order = plan.ordering.order
         if plan and (plan.cutset or plan.layout.is_segmented or plan.cost.operations > _PLANNING_OPERATIONS):
             plan = None
+        if order is None and len(states):
+            _refuse_if_all_too_wide(graph, states, question, budget)
         return cls(graph, question, budget, always, sometimes, plan, order)
 
     def new_outputs(self, count: int) -> Outputs:
@@ -151,6 +153,17 @@ class _Job:
 def _planned(question: Question) -> Question:
     """For marginals, the query only picks from the answer."""
     return Question("marginals") if question.goal == "marginals" else question
+
+
+def _refuse_if_all_too_wide(
+    graph: FrozenGraph, states: NDArray[np.int32], question: Question, budget: Budget
+) -> None:
+    """Raise at once if even a case that had the observations of all the others would be refused."""
+    fullest = states[(states != UNOBSERVED).sum(axis=1).argmax()]
+    needed = question.query if question.is_partial else None
+    if (model := shrink(graph, evidence_of(fullest), needed)) is not None:
+        ever_observed = np.flatnonzero((states != UNOBSERVED).any(axis=0))
+        make_plan(model.fixing(ever_observed), _planned(question), budget)
 
 
 def _solve_part(cases: Cases, job: _Job) -> Solved:

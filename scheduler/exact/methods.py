@@ -16,7 +16,7 @@ from beliefmesh.nodes.graph import Model
 from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.scheduler.exact.conflicts import impossible_evidence
 from beliefmesh.scheduler.exact.orders import put_first
-from beliefmesh.scheduler.exact.plan import Budget, Plan, Question
+from beliefmesh.scheduler.exact.plan import Budget, Cost, Plan, Question
 from beliefmesh.scheduler.exact.planner import make_plan
 from beliefmesh.scheduler.exact.result import ExactResult
 from beliefmesh.scheduler.exact.shrink import Shrunk, shrink
@@ -121,15 +121,20 @@ class JunctionTree(ExactMethod):
         return CompiledTree(graph=graph, compiled=plan)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class CompiledTree(JunctionTree):
     """A junction tree that is already built. Each set of evidence can only make it smaller."""
 
     graph: FrozenGraph
     compiled: Plan
 
+    @property
+    def cost(self) -> Cost:
+        """What all marginals take with no evidence."""
+        return self.compiled.cost
+
     def __repr__(self) -> str:
-        return f"<CompiledTree of {self.graph.num_variables:,} variables: {self.compiled.cost}>"
+        return f"<CompiledTree of {self.graph.num_variables:,} variables: {self.cost}>"
 
     def _order_for(self, graph: FrozenGraph, model: Shrunk, question: Question) -> NDArray[np.int32] | None:
         if graph is not self.graph:

@@ -18,6 +18,7 @@ Cutset = dict[int, NDArray[np.int64]]
 
 _DISTRIBUTING_PASSES = 1.5
 _SLICE_OPERATIONS = 2e5
+_MOST_OPERATIONS = 1e20  # even with no limit on time
 _BYTE_OPERATIONS = 2  # the first touch of fresh memory
 _BYTES_PER_TABLE, _LEAN_BYTES_PER_TABLE = 80, 400
 _BYTES_PER_JOINT_ENTRY = 32  # the answer, and the copies that merging slices makes
@@ -80,7 +81,9 @@ class _Planner:
             if best is not None and not (fits and _effort(plan) < _effort(best)):
                 break
             best = plan if fits else None
-            plan = None if fits and _is_lean(plan) else self.conditioned(plan)
+            if fits and (_is_lean(plan) or self.question.goal == "map"):  # slices could change a tie
+                break
+            plan = self.conditioned(plan)
         if best is not None:
             return best
         cause = f"the best order found has {whole.cost}"
@@ -135,7 +138,7 @@ class _Planner:
         """A worker counts as one core, where this process counts as two."""
         executor = self.budget.executor
         speed = max(1.0, min(executor.workers, slices) / 2) if executor.distributed else 1.0
-        return self.budget.seconds * OPERATIONS_PER_SECOND * speed
+        return min(self.budget.seconds * OPERATIONS_PER_SECOND * speed, _MOST_OPERATIONS)
 
     def _priced(self, model: Shrunk, ordering: Ordering, layout: Layout, cutset: Cutset) -> Plan:
         passes = self.passes - 1 + self.question.collections(layout)

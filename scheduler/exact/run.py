@@ -1,6 +1,6 @@
 """Running a plan's tree in one process, with the large buckets split among threads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.budget import available_threads
-from beliefmesh.base.progress import Progress
 from beliefmesh.base.team import Team
 from beliefmesh.scheduler.exact import buckets, passes
 from beliefmesh.scheduler.exact.blocks import new_walk
@@ -22,12 +21,15 @@ _NO_UNIFORMS = np.empty((0, 0))
 
 
 class Run:
-    """The memory for one slice at a time. `collect` comes first, and then at most one other pass."""
+    """The memory for one slice at a time. `collect` comes first, and then at most one other pass.
 
-    def __init__(self, plan: Plan, progress: Progress | None = None) -> None:
+    `advance` is called now and then with the number of clique entries visited since its last call.
+    """
+
+    def __init__(self, plan: Plan, advance: Callable[[float], None] | None = None) -> None:
         _, tree, extent = plan.ordering
         self.tree, self.first_max = tree, plan.first_max
-        self.plan, self._progress = plan, progress
+        self.plan, self._advance = plan, advance
         model, largest_factor = plan.model, tree.table_sizes[: tree.num_factors].max(initial=1)
         self.source = Source(model.factors, model.domains, np.empty(int(largest_factor), dtype=np.int64))
         self.store = new_store(tree, plan.layout.starts.astype(np.int64), int(plan.layout.entries))
@@ -110,12 +112,14 @@ class Run:
         """Runs of buckets. A large bucket is a run of its own, and comes with the team that shares it."""
         if not len(self._cuts):
             yield first, end, None
+            if self._advance is not None:
+                self._advance(self.plan.ordering.extent.entries * (end - first) / len(self.tree.rows))
             return
         cuts = [first, *self._cuts[(first < self._cuts) & (self._cuts < end)].tolist(), end]
         for start, stop in list(pairwise(cuts))[::direction]:
             yield start, stop, self._team if self._sizes[start] >= _LARGE_CLIQUE else None
-            if self._progress is not None:
-                self._progress.advance(self._sizes[start:stop].sum())
+            if self._advance is not None:
+                self._advance(self._sizes[start:stop].sum())
 
     def _collect(self, first: int, end: int, horizon: int) -> None:
         tree, store = self.tree, self.store

@@ -61,10 +61,16 @@ def shrink(
         domains.sizes[variable], domains.states[domains.offsets[variable]] = 1, state
     if needed is not None and graph.is_bayesian:
         relevant = _ancestors(factors, [*needed, *evidence.hard, *evidence.soft])
-        factors, domains.sizes[~relevant] = _select(factors, relevant), 1
+        factors, domains.sizes[~relevant] = select_factors(factors, relevant), 1
     if evidence.soft:
         factors = with_likelihoods(factors, evidence.soft)
-    entries = entry_buffer(graph)
+    return narrow(factors, domains, entry_buffer(graph), whole_scopes)
+
+
+def narrow(
+    factors: FlatFactors, domains: Domains, entries: NDArray[np.int64], whole_scopes: bool = False
+) -> Shrunk | None:
+    """`shrink`, from any factors and domains. It changes `domains`, and `entries` is an `entry_buffer`."""
     structure = Structure(domains.sizes, np.zeros_like(factors.scope_offsets), np.empty_like(factors.scopes))
     if not _drop_states(factors, domains, entries, np.zeros_like(domains.sizes)):
         return None
@@ -107,7 +113,7 @@ def _ancestors(tables: FlatFactors, variables: list[int]) -> NDArray[np.bool_]:
     return np.frombuffer(found, dtype=np.bool_)
 
 
-def _select(factors: FlatFactors, chosen: NDArray[np.bool_]) -> FlatFactors:
+def select_factors(factors: FlatFactors, chosen: NDArray[np.bool_]) -> FlatFactors:
     arities = np.diff(factors.scope_offsets)
     scopes = factors.scopes[chosen.repeat(arities)]
     return FlatFactors(offsets_of(arities[chosen]), scopes, factors.table_starts[chosen], factors.log_values)

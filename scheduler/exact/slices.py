@@ -18,6 +18,9 @@ from beliefmesh.scheduler.exact.run import Run
 
 T = TypeVar("T")
 
+Watch = Callable[[float], None]
+"""Told now and then what share of the work is done. It may raise, to give up."""
+
 _TASK_SECONDS = 2.0
 
 
@@ -39,10 +42,12 @@ def belief_starts(graph: FrozenGraph) -> NDArray[np.int64]:
     return offsets_of(sizes)
 
 
-def answer(plan: Plan, executor: Executor, starts: NDArray[np.int64] | None = None) -> Answer:
+def answer(
+    plan: Plan, executor: Executor, starts: NDArray[np.int64] | None = None, watch: Watch | None = None
+) -> Answer:
     """The marginals, the joint over the possible states, the factor beliefs or the best assignment."""
     task = partial(_answer_slices, starts=starts)
-    return reduce(partial(_merge, plan), _spread(task, range(plan.cost.slices), plan, executor))
+    return reduce(partial(_merge, plan), _spread(task, range(plan.cost.slices), plan, executor, watch))
 
 
 def draw(plan: Plan, executor: Executor, count: int, seed: int | None) -> NDArray[np.int64]:
@@ -60,20 +65,33 @@ def draw(plan: Plan, executor: Executor, count: int, seed: int | None) -> NDArra
 
 
 def _spread(
-    task: Callable[[Run, Any], T], items: Sequence[Any], plan: Plan, executor: Executor
+    task: Callable[[Run, Any], T],
+    items: Sequence[Any],
+    plan: Plan,
+    executor: Executor,
+    watch: Watch | None = None,
 ) -> Iterator[T]:
     """`task` on runs of items. In one process, slices take turns and the threads share each bucket."""
-    if not (executor.distributed and plan.cutset):
-        passes = plan.question.collections(plan.layout) + plan.question.distributes
-        with Progress("Exact inference", passes * len(items) * plan.ordering.extent.entries) as progress:
-            yield task(Run(plan, progress), items)
-        return
-    tasks = executor.workers * math.ceil(plan.cost.seconds / executor.workers / _TASK_SECONDS)
-    length = math.ceil(len(items) / tasks)
-    runs = [items[start : start + length] for start in range(0, len(items), length)]
-    with Progress("Exact inference", len(runs)) as progress:
+    done = 0.0
+
+    def advance(fraction: float) -> None:
+        nonlocal done
+        done += fraction
+        progress.update(done)
+        if watch is not None:
+            watch(done)
+
+    with Progress("Exact inference", 1) as progress:
+        if not (executor.distributed and plan.cutset):
+            passes = plan.question.collections(plan.layout) + plan.question.distributes
+            total = passes * len(items) * plan.ordering.extent.entries
+            yield task(Run(plan, lambda entries: advance(entries / total)), items)
+            return
+        tasks = executor.workers * math.ceil(plan.cost.seconds / executor.workers / _TASK_SECONDS)
+        length = math.ceil(len(items) / tasks)
+        runs = [items[start : start + length] for start in range(0, len(items), length)]
         for outcome in executor.map(_on_worker, runs, task, executor.share(plan)):
-            progress.advance()
+            advance(1 / len(runs))
             yield outcome
 
 

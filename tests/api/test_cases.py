@@ -81,6 +81,20 @@ def test_files_and_frames_as_people_save_them(tmp_path):
         np.testing.assert_allclose(np.exp(infer_cases(graph, cases, task="log_z").log_z), [1, 15, 21, 9])
 
 
-def test_a_column_that_names_no_variable_is_an_error(asia):
-    with pytest.raises(bm.InputError, match="Did you mean 'smoke'"):
-        infer_cases(asia, {"smoker": ["yes"]})
+def test_other_columns_are_ignored_only_if_they_cannot_be_variables(asia):
+    results = infer_cases(asia, {"smoke": ["yes"], "remarks": ["called twice"]})
+    assert results.log_z[0] == pytest.approx(np.log(0.5))
+    for cases in ({"smoker": ["often"], "tub": ["no"]}, {"tobacco": ["yes"], "tub": ["no"]}, {"x": ["y"]}):
+        with pytest.raises(bm.InputError, match="names no variable"):
+            infer_cases(asia, cases)
+
+
+def test_too_wide_for_one_case_or_for_all():
+    graph = bm.FactorGraph()
+    graph.add_variables(60)
+    graph.add_factors(np.transpose(np.triu_indices(60, 1)), [[2, 1], [1, 2]])
+    results = infer_cases(graph, [{0: 0}, dict.fromkeys(range(59), 0)])
+    assert "too wide" in results.errors[0]
+    assert results.marginal(59)[1, 1] == pytest.approx(1 / (1 + 2**59))
+    with pytest.raises(bm.TooLargeError, match="width"):
+        infer_cases(graph, [{0: 0}] * 1000)
