@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from beliefmesh.base.errors import InputError, TooLargeError
@@ -71,10 +72,15 @@ def available_threads() -> int:
     if limit is not None:
         return limit
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _cpu_quota() or cores)
+
+
+@cache
+def _cpu_quota() -> int | None:
     with suppress(OSError, ValueError):  # no cgroup, or its quota is "max"
         quota, period = (_CGROUP / "cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+        return math.ceil(int(quota) / int(period))
+    return None
 
 
 @contextmanager

@@ -23,8 +23,11 @@ def grid_edges(side):
 
 
 def regular_edges(count, rng):
-    """Three random perfect matchings."""
-    return np.concatenate([rng.permutation(count).reshape(-1, 2) for _ in range(3)])
+    """Three random perfect matchings, drawn again until no edge is repeated."""
+    while True:
+        edges = np.concatenate([rng.permutation(count).reshape(-1, 2) for _ in range(3)])
+        if len(np.unique(np.sort(edges) @ [count, 1])) == len(edges):
+            return edges
 
 
 def ising(count, edges, rng):

@@ -12,7 +12,10 @@ def load():
     import jax.extend.backend
 
     jax.lib.xla_bridge = types.SimpleNamespace(get_backend=jax.extend.backend.get_backend)
-    import pgmax
+    import pgmax.fgraph
+    import pgmax.fgroup
+    import pgmax.infer
+    import pgmax.vgroup
 
     return jax, pgmax
 

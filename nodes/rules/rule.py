@@ -31,7 +31,7 @@ class Rule(NamedTuple):
 
 
 class Factors(Protocol):
-    """A dataclass of factors of one kind and shape. `ids` is (m,) and ascending, and `scopes` is (m, arity)."""
+    """A dataclass of m factors of one kind and shape. `ids` ascend, and `scopes` is (m, arity)."""
 
     @property
     def ids(self) -> NDArray[np.int64]: ...

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from beliefmesh.base.native import compiled, inner
 from beliefmesh.scheduler.bp.layout import Layout, Plan, aligned_zeros
 
-_CHUNK = 1024  # entries that stay in the first-level cache from gather to scatter
+_CHUNK = 256  # entries at a time: few enough that fetching the next ones overlaps the arithmetic
 
 Reals = NDArray[np.floating]
 
@@ -80,9 +80,11 @@ def propose(plan: Plan, run: Any, block: int, count: int, totals: Reals, work: W
     """Put the undamped new messages of some blocks in `work.fresh`."""
     start, stop = entry_range(run, block, count)
     entries, messages, cavities = plan.entries[start:stop], plan.messages[start:stop], work.cavities
+    for i in range(len(entries)):  # apart from the next loop, which can then be vectorised
+        cavities[i] = totals[entries[i]]
     for i in range(len(entries)):
-        total = totals[entries[i]]
-        cavities[i] = total - messages[i] if abs(total) < math.inf else total
+        total, cavity = cavities[i], cavities[i] - messages[i]
+        cavities[i] = cavity if abs(total) < math.inf else total
     sizes, scratch = _address(plan.sizes, run.sizes_start), _address(work.scratch, 0)
     first = run.parameter_start + (block - run.first_block) * run.parameter_step
     for index in range(count):
