@@ -7,6 +7,7 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from beliefmesh.kernels import tiles
@@ -19,10 +20,19 @@ from beliefmesh.kernels.transpose import transposed
 _FILE_TILE = 2048  # the same on any number of workers, so that a job can resume on another
 
 
-class GramMatrix(Gram):
-    """The Gram operator, with a way to write it out."""
+class GramMatrix(Gram, NDArrayOperatorsMixin):
+    """The Gram operator, which can be written out, and which arithmetic other than `@` makes dense."""
 
     items: tuple[Any, Any]
+    ndim = 2
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, Gram) for target in options.get("out", ())):
+            return NotImplemented
+        if ufunc is np.matmul and not options:
+            return self @ inputs[1] if inputs[0] is self else self.__rmatmul__(inputs[0])
+        arrays = (each.dense() if isinstance(each, Gram) else each for each in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
 
     def save(self, path: str | os.PathLike[str]) -> int:
         """Write a .npy file of any size, tile by tile, and return how many tiles an earlier run had done.

@@ -65,7 +65,7 @@ class _Encoder:
             return ["record", type(value).__module__, type(value).__name__, self.encode(_state(value))]
         if isinstance(value, dict):
             return ["dict", *([self.encode(key), self.encode(item)] for key, item in value.items())]
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | range):
             return ["list" if isinstance(value, list) else "tuple", *map(self.encode, value)]
         if isinstance(value, bytes):
             return ["bytes", value.hex()]

@@ -33,7 +33,7 @@ class Gram:
     """K[i, j] = kernel(rows[i], columns[j]) on prepared data; without `columns`, the symmetric K(X).
 
     From the second product on, tiles are kept in this process, up to `memory_limit` (by default, half of
-    the free memory). A cluster's tasks always compute theirs again.
+    the free memory, provided that holds most of them). A cluster's tasks always compute theirs again.
     """
 
     __array_priority__ = 1.0  # so that `array @ K` comes here, and does not make K dense
@@ -167,6 +167,8 @@ class Gram:
     def _keep(self, regions: list[Region]) -> None:
         sizes = np.cumsum([math.prod(region.shape) * self.dtype.itemsize for region in regions])
         chosen = regions[: np.searchsorted(sizes, memory_budget(self.memory_limit), "right")]
+        if self.memory_limit is None and 2 * len(chosen) < len(regions):
+            return  # too little would be saved to take the memory unasked
         for region, values in zip(chosen, self.map(tiles.compute, chosen), strict=True):
             self._kept[region.rows.start, region.columns.start] = values
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from beliefmesh.base.errors import InputError
+from beliefmesh.kernels.labelled_graph import LabelledGraph
 from beliefmesh.kernels.vectors import as_vectors, is_sparse
 
 
@@ -18,7 +19,8 @@ def as_items(X: Any, kind: str) -> Any:
     """A checked matrix for vectors; for strings, trees and graphs, a one-dimensional array of objects."""
     if kind in ("vectors", "precomputed") or (kind == "any" and holds_numbers(X)):
         return as_vectors(X)
-    if isinstance(X, str | bytes | Mapping) or is_sparse(X) or not isinstance(X, Iterable):
+    single = isinstance(X, str | bytes | Mapping | LabelledGraph) or hasattr(X, "adjacency")
+    if single or is_sparse(X) or not isinstance(X, Iterable):
         wanted = "items" if kind == "any" else kind
         raise InputError(f"The data must be a list of {wanted}, not one {type(X).__name__}.")
     if getattr(X, "ndim", 1) == 2:

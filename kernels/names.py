@@ -53,6 +53,8 @@ def resolve_kernel(
     """
     if isinstance(kernel, Kernel):
         return kernel
+    if isinstance(kernel, type):
+        raise InputError(f"kernel must be an object, not a class: write {kernel.__name__}().")
     if callable(kernel):
         return Custom(kernel, vectorized or hasattr(kernel, "diag"))  # its GP kernels always take sets
     match kernel:

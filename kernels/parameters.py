@@ -161,6 +161,6 @@ class Parameterised:
 
 
 def _show(value: Any) -> str:
-    if isinstance(value, np.ndarray | list):
+    if isinstance(value, np.ndarray | list) and np.ndim(value):
         return f"[{', '.join(map(_show, value))}]"
     return f"{value:.6g}" if isinstance(value, float | np.number) else repr(value)

@@ -97,6 +97,11 @@ def test_precomputed_values(stored, wanted):
     np.testing.assert_array_equal(gram[index], matrix[index].astype(wanted), strict=True)
 
 
+def test_arithmetic_is_that_of_the_dense_matrix():
+    gram, matrix = bm.gram(KERNEL, X[:9]), PEER(X[:9])
+    np.testing.assert_allclose(np.eye(9) - 2 * gram + np.exp(gram), np.eye(9) - 2 * matrix + np.exp(matrix))
+
+
 def test_scipy_solvers_take_the_operator():
     solution, failed = cg(bm.gram(KERNEL, Y), Y[:, 0], rtol=1e-10)
     assert not failed
@@ -108,6 +113,9 @@ def test_a_matrix_that_cannot_fit_is_refused_but_usable():
     with pytest.raises(bm.TooLargeError, match=r"72 TB.*K @ v.*K\.save"):
         np.asarray(gram)
     assert gram[-1, -2] == pytest.approx(np.exp(-0.5))
+    assert (np.ones(2) @ bm.gram(Linear(), [[1], [2]], X[:, :1], memory_limit=1)) == pytest.approx(
+        3 * X[:, 0]
+    )
 
 
 def test_no_rows():

@@ -174,6 +174,8 @@ def test_mercer():
         (lambda: RBF()([1, 2]), "reshape"),
         (lambda: RBF()([[1, 2]], [[1, 2, 3]]), "X has 2 columns, but Y has 3"),
         (lambda: RBF([1, 2, 3])([[1, 2]]), "3 length scales, but the data has 2"),
+        (lambda: bm.gram(RBF, [[1]]), r"write RBF\(\)"),
+        (lambda: RBF()(np.zeros((2, 1), "datetime64[s]")), "datetime64"),
         (lambda: RBF(-1), "lengthscale must be positive and finite, not -1"),
         (lambda: RBF([1, np.nan]), "lengthscale must be positive"),
         (lambda: RBF(covariance=[[1, 2], [2, 1]]), "eigenvalue -1"),
