@@ -59,7 +59,7 @@ def peer_marginals(network: Any, evidence: dict[int, int], threads: int) -> list
 
 
 def first_use_seconds(name: str, repeats: int) -> float:
-    """Each run has a network fresh from its file, so that freezing it is timed too."""
+    """Each run has a network fresh from its file, so that nothing is kept from an earlier one."""
     evidence = answers_of(name)["evidence"]
     fresh = [bm.read(network_path(name)) for _ in range(repeats + 1)]
     return best_seconds(lambda: bm.infer(fresh.pop(), evidence, method="jt"), repeats)

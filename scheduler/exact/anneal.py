@@ -31,6 +31,8 @@ class _Products(NamedTuple):
 def anneal(tree: Tree, sweeps: int, rng: np.random.Generator) -> NDArray[np.int32]:
     """The variables that a tree eliminates, in a new order, after `sweeps` tries at moving each node."""
     products, top = _products_of(tree)
+    if top == NONE:
+        return tree.variables[:-1]
     _anneal(products, sweeps, int(rng.integers(1 << 62)))
     depths = np.zeros(len(products.children), dtype=np.int64)
     level = np.array([top])
@@ -39,9 +41,8 @@ def anneal(tree: Tree, sweeps: int, rng: np.random.Generator) -> NDArray[np.int3
         level = products.children[level].ravel()
     highest = np.full(len(products.sizes), len(depths))
     for node in np.argsort(-depths)[: np.count_nonzero(depths)].tolist():
-        highest[np.unpackbits(products.scopes[node].view(np.uint8), bitorder="little").view(bool)] = depths[
-            node
-        ]
+        members = np.unpackbits(products.scopes[node].view(np.uint8), bitorder="little").view(bool)
+        highest[members] = depths[node]
     return tree.variables[np.argsort(-highest[: len(tree.rows) - 1], kind="stable")]
 
 
@@ -54,6 +55,7 @@ def _products_of(tree: Tree) -> tuple[_Products, int]:
     waiting: list[list[int]] = [[] for _ in tree.rows]
     for factor in range(factors):
         waiting[tree.consumers[factor]] += [factor] if scopes[factor].bit_count() > 1 else []
+    top = NONE  # stays so if no factor joins two variables
     for bucket, inputs in enumerate(waiting):
         if not inputs:
             continue

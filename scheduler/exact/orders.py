@@ -15,11 +15,12 @@ from beliefmesh.scheduler.exact.greedy import Heuristic, greedy_order
 from beliefmesh.scheduler.exact.shrink import Structure
 from beliefmesh.scheduler.exact.tree import Extent, Tree, build_tree
 
-_SHARE = 0.3  # of one pass over the best tree so far
+_SHARE = 0.3  # of what the best tree so far would take
 _MOST_EFFORT = 1e10
 _PROBE_OPERATIONS, _MOVE_OPERATIONS, _SETUP_OPERATIONS = 30, 150, 20_000
 _FIRST_SWEEPS = 100
 _RESTARTS = 4
+_HEAVIEST = 256  # states that count in a restart's weights, so that sums of fill stay exact
 _SWEEP_FIRST = 20_000  # variables from which a sweep comes first, to stop a hopeless min-fill early
 _MOST_GAINS = (1e7, 1e4, 1e3, 300, 100, 30)  # what the search can still hope for, before each round
 _REPORTED_VARIABLES = 400  # below this, even a hopeless min-fill is finished, to report its width
@@ -110,9 +111,8 @@ class _Search:
         rng = np.random.default_rng(0)
 
         def restart() -> None:
-            self._greedy(
-                np.minimum(sizes, 256) ** rng.integers(3), 1 + 3 ** rng.normal() * rng.random(len(sizes))
-            )
+            weights = np.minimum(sizes, _HEAVIEST) ** float(rng.integers(3))
+            self._greedy(weights, noise=1 + 3 ** rng.normal() * rng.random(len(sizes)))
 
         costs = []
         for round_number in count():

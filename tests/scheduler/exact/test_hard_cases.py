@@ -152,6 +152,13 @@ def test_too_wide_is_refused_with_width_and_advice(graph):
     assert str(pickle.loads(pickle.dumps(refusal.value))) == str(refusal.value)
 
 
+def test_a_large_joint_of_independent_variables():
+    graph = bm.FactorGraph()
+    graph.add_factors(graph.add_variables(22)[:, None], [0.25, 0.75])
+    joint = bm.infer(graph, query=range(21), method="ve").joint
+    assert joint.flat[-2] == pytest.approx(0.25 * 0.75**20)
+
+
 def test_a_joint_too_large_to_hold_is_refused():
     with pytest.raises(bm.TooLargeError, match="cannot be made to fit in 1 MB"):
         bm.infer(grid(1, 30), query=range(20), method="ve", memory_limit="1MB")
