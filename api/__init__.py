@@ -16,6 +16,7 @@ _NAMES_FOR_MODULE = {
         "InputError",
         "TooLargeError",
     ),
+    "cases": ("infer_cases",),
     "cluster.handle": ("Cluster",),
     "files": ("read", "read_evidence", "write"),
     "gram_matrix": ("gram",),

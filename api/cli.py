@@ -1,5 +1,6 @@
 """The `beliefmesh` command. Each subcommand is imported only when it runs, to keep start-up quick."""
 
+import io
 import os
 import sys
 import warnings
@@ -19,6 +20,7 @@ SUMMARY_FOR_COMMAND = {
     "propagate": "Label a network from a few known nodes",
     "generate": "Make a large synthetic network",
     "scale": "Scaling experiments, and projections to larger clusters",
+    "node": "Run a head or a worker of a Ray cluster on this machine",
     "gram": "The Gram matrix of a data set under a kernel",
     "svm": "Train, tune and apply support vector machines",
     "gp": "Fit, apply and sample Gaussian processes",
@@ -78,4 +80,6 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     sys.exit(run(sys.argv[1:]))

@@ -1,21 +1,21 @@
 """`infer`: one entry point for every inference method."""
 
-import math
 import os
 import warnings
 from collections.abc import Iterable, Mapping
 from importlib import import_module
-from typing import Any, cast, get_args
+from typing import TYPE_CHECKING, Any
 
-from beliefmesh.base.budget import parse_size
 from beliefmesh.base.errors import ConvergenceWarning, InputError, suggest
 from beliefmesh.base.execution import Executor
-from beliefmesh.base.threads import executor_for
-from beliefmesh.nodes.evidence import resolve_evidence, resolve_token
 from beliefmesh.nodes.graph import Model
-from beliefmesh.nodes.variables import VariableKey, Variables
-from beliefmesh.scheduler.problem import Method, Problem, Task
+from beliefmesh.nodes.variables import VariableKey
+from beliefmesh.problems import checked_settings, make_problem
+from beliefmesh.scheduler.problem import Method
 from beliefmesh.scheduler.result import Result
+
+if TYPE_CHECKING:
+    from beliefmesh.nodes.gaussian import GaussianGraph
 
 PUBLIC_NAME_FOR_METHOD = {
     "bp": "LoopyBP",
@@ -26,7 +26,7 @@ PUBLIC_NAME_FOR_METHOD = {
 
 
 def infer(
-    graph: Model,
+    graph: "Model | GaussianGraph",
     evidence: Mapping[Any, Any] | None = None,
     *,
     task: str = "marginals",
@@ -43,7 +43,7 @@ def infer(
     """Answer a question about a model. Warns with `ConvergenceWarning` if the answer has not settled.
 
     Args:
-        graph: A `FactorGraph` or a `BayesianNetwork`.
+        graph: A `FactorGraph`, a `BayesianNetwork` or a `GaussianGraph`.
         evidence: For each observed variable, a state's name, its index, or a likelihood for each state.
         task: "marginals", "map" (the most probable assignment) or "log_z".
         query: The variables of a joint or marginal-MAP query.
@@ -56,40 +56,31 @@ def infer(
         checkpoint: A folder in which a long run saves its state, and from which it goes on if run again.
         resume: Make it an error if that folder holds no checkpoint.
     """
-    if not hasattr(graph, "freeze"):
-        raise InputError(f"infer needs a model, not a {type(graph).__name__}. To load a file, use read().")
-    if task not in get_args(Task):
-        raise InputError(f"There is no task {task!r}. {suggest(str(task), get_args(Task))}")
-    if time_limit is not None and not 0 < time_limit <= math.inf:
-        raise InputError(f"time_limit must be a positive number of seconds, not {time_limit}.")
     if resume and checkpoint is None:
         raise InputError("To resume, give the checkpoint folder too.")
-    frozen = graph.freeze()
-    problem = Problem(
-        graph=frozen,
-        evidence=resolve_evidence(frozen.variables, evidence),
-        executor=executor_for(cluster),
-        task=cast(Task, task),
-        query=None if query is None else _resolve_query(frozen.variables, query),
-        time_limit=time_limit,
-        memory_limit=None if memory_limit is None else parse_size(memory_limit),
-        seed=seed,
-        init=init,
-        checkpoint=checkpoint,
-        resume=resume,
-    )
-    result = _resolve_method(method).solve(problem)
+    limits: dict[str, Any] = {
+        "task": task,
+        "cluster": cluster,
+        "time_limit": time_limit,
+        "memory_limit": memory_limit,
+    }
+    start: dict[str, Any] = {"init": init, "checkpoint": checkpoint, "resume": resume}
+    model: Any = graph
+    result: Any
+    if hasattr(model, "to_matrix"):  # a Gaussian graph; importing its class would bring in Numba
+        from beliefmesh.scheduler.gaussian.solve import GaussianProblem, solve
+
+        problem = GaussianProblem(
+            graph=model, evidence=evidence, query=query, **checked_settings(**limits), **start
+        )
+        result = solve(problem, None if method is None else _resolve_method(method))
+    else:
+        result = _resolve_method(method).solve(
+            make_problem(model, evidence, query=query, seed=seed, **limits, **start)
+        )
     if not result.converged:
         warnings.warn(result.status(), ConvergenceWarning, stacklevel=2)
     return result
-
-
-def _resolve_query(variables: Variables, query: Iterable[VariableKey]) -> tuple[int, ...]:
-    keys = [query] if isinstance(query, str) or not isinstance(query, Iterable) else query
-    ids = tuple(resolve_token(variables, key) for key in keys)
-    if not ids or len(set(ids)) < len(ids):
-        raise InputError("A query names one or more variables, each once.")
-    return ids
 
 
 def _resolve_method(method: Method | str | None) -> Method:

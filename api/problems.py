@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from beliefmesh.base.budget import parse_size
 from beliefmesh.base.errors import InputError, suggest
@@ -30,21 +30,22 @@ def make_problem(
         raise InputError(
             f"Inference needs a model, not a {type(graph).__name__}. To load a file, use read()."
         )
+    settings |= checked_settings(task, cluster, time_limit, memory_limit)
+    frozen = graph.freeze()
+    ids = None if query is None else _resolve_query(frozen.variables, query)
+    return Problem(frozen, resolve_evidence(frozen.variables, evidence), query=ids, **settings)
+
+
+def checked_settings(
+    task: str, cluster: Executor | None, time_limit: float | None, memory_limit: float | str | None
+) -> dict[str, Any]:
+    """The fields that problems of every kind have, from the arguments of `infer`."""
     if task not in get_args(Task):
         raise InputError(f"There is no task {task!r}. {suggest(str(task), get_args(Task))}")
     if time_limit is not None and not 0 < time_limit <= math.inf:
         raise InputError(f"time_limit must be a positive number of seconds, not {time_limit}.")
-    frozen = graph.freeze()
-    return Problem(
-        graph=frozen,
-        evidence=resolve_evidence(frozen.variables, evidence),
-        executor=executor_for(cluster),
-        task=cast(Task, task),
-        query=None if query is None else _resolve_query(frozen.variables, query),
-        time_limit=time_limit,
-        memory_limit=None if memory_limit is None else parse_size(memory_limit),
-        **settings,
-    )
+    size = None if memory_limit is None else parse_size(memory_limit)
+    return {"task": task, "executor": executor_for(cluster), "time_limit": time_limit, "memory_limit": size}
 
 
 def _resolve_query(variables: Variables, query: Iterable[VariableKey]) -> tuple[int, ...]:
