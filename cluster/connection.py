@@ -94,14 +94,18 @@ def _discover() -> str:
         ) from None
 
 
-def _join(address: str) -> None:
-    address = _discover() if address == "auto" else address
-    endpoint = _split(address)
-    try:  # Ray itself would keep trying for minutes
-        with socket.create_connection(endpoint, _PROBE_SECONDS) as probe:
-            is_loopback = ipaddress.ip_address(probe.getpeername()[0]).is_loopback
+def reach(address: str) -> str:
+    """This machine's own address on the way to a head. Fails quickly, where Ray would try for minutes."""
+    try:
+        with socket.create_connection(_split(address), _PROBE_SECONDS) as probe:
+            return str(probe.getsockname()[0])
     except OSError as error:
         raise ClusterError(f"Cannot reach a Ray cluster at {address}: {error.strerror or error}.") from None
+
+
+def _join(address: str) -> None:
+    address = _discover() if address == "auto" else address
+    is_loopback = ipaddress.ip_address(reach(address)).is_loopback
     try:
         with on_loopback() if is_loopback else nullcontext():
             init_quietly(address)

@@ -8,7 +8,7 @@ import logging
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from unittest.mock import patch
 
 import psutil
@@ -16,7 +16,13 @@ import ray
 from ray._private import node, ray_constants, worker
 from ray._raylet import AuthenticationTokenLoader
 
+NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "off"}
 _EXIT_SECONDS = 2.0
+
+
+def without_api_server() -> AbstractContextManager[object]:
+    """Even with the dashboard off, that process would ask metadata addresses which cloud it is on."""
+    return patch.object(node.Node, "start_api_server", lambda *_, **__: None)
 
 
 @contextmanager
@@ -43,19 +49,10 @@ class LocalRay:
     def __init__(self, cpus: int) -> None:
         self._earlier_children = set(psutil.Process().children())
         self._roots: set[psutil.Process] = set()
-        environment = {
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),  # other users of this machine can reach loopback too
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "off",
-        }
+        token = secrets.token_hex(32)  # other users of this machine can reach loopback too
+        environment = {**NO_USAGE_REPORTS, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
         try:
-            with (
-                on_loopback(),
-                patch.dict(os.environ, environment),
-                # Even with the dashboard off, this process would ask metadata addresses which cloud it is on.
-                patch.object(node.Node, "start_api_server", lambda *_, **__: None),
-            ):
+            with on_loopback(), without_api_server(), patch.dict(os.environ, environment):
                 AuthenticationTokenLoader.instance().reset_cache()
                 try:
                     init_quietly("local", num_cpus=cpus, num_gpus=0, include_dashboard=False)

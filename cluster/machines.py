@@ -35,9 +35,9 @@ def living_machines() -> list[Machine]:
     ]
 
 
-def await_room(workers: int, threads: int) -> list[Machine]:
+def await_room(workers: int, threads: int, patience: float | None = None) -> list[Machine]:
     """The living machines, once they have CPUs for this many workers."""
-    deadline = time.monotonic() + _JOINING_SECONDS
+    deadline = time.monotonic() + (_JOINING_SECONDS if patience is None else patience)
     while True:
         machines = living_machines()
         if sum(machine.cpus // threads for machine in machines) >= workers:

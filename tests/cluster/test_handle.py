@@ -10,7 +10,7 @@ import pytest
 
 import beliefmesh as bm
 from beliefmesh.base.errors import WorkerLostError
-from beliefmesh.cluster import machines, wire
+from beliefmesh.cluster import connection, machines, wire
 
 
 def test_frames_are_msgpack_with_arrays_as_raw_bytes():
@@ -90,12 +90,10 @@ def test_a_cluster_too_small_says_so_with_the_numbers(cluster, monkeypatch):
 
 
 def test_an_unreachable_address_is_a_quick_error():
-    from beliefmesh.cluster.connection import _join
-
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(bm.ClusterError, match=r"Cannot reach a Ray cluster at 127\.0\.0\.1"):
-            _join(f"127.0.0.1:{closed.getsockname()[1]}")
+            connection.reach(f"127.0.0.1:{closed.getsockname()[1]}")
 
 
 @pytest.mark.parametrize(
