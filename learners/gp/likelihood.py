@@ -1,0 +1,30 @@
+"""The log marginal likelihood of a regression, and its gradient."""
+
+import numpy as np
+
+from beliefmesh.kernels.base import Kernel, Prepared
+from beliefmesh.kernels.gram import Gram
+from beliefmesh.learners.gp import dense
+from beliefmesh.learners.gp.cholesky import factorise, square_matrix
+from beliefmesh.learners.gp.posterior import gaussian_log_density
+from beliefmesh.learners.gp.system import System
+
+
+class GaussianEvidence:
+    """log p(targets) as a function of the kernel. One array holds K, its factor and its inverse in turn."""
+
+    def __init__(self, targets: np.ndarray, noise: np.ndarray, data: Prepared) -> None:
+        self._data, self._targets, self._noise = data, targets, noise
+        self._matrix = square_matrix(len(targets), "The likelihood's gradient is computed in one process.")
+
+    def value(self, kernel: Kernel) -> float:
+        factorise(System(kernel, self._data, self._noise), self._matrix)
+        self._weights = dense.solve(self._matrix, self._targets)
+        fit = float((self._weights * self._targets).sum())
+        return gaussian_log_density(fit, dense.log_determinant(self._matrix), self._targets.shape)
+
+    def gradient(self, kernel: Kernel) -> np.ndarray:
+        """By `kernel.theta`, straight after `value`: half the trace of (wwᵀ - A⁻¹) dK, for each target."""
+        dense.invert(self._matrix)
+        dense.add_low_rank(self._matrix, -self._targets.shape[1], self._weights, self._weights)
+        return Gram(kernel, self._data).contract(self._matrix) / 2
