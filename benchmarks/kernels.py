@@ -102,7 +102,7 @@ def learners():
         "Fit with an RBF kernel on 20 features, s",
         ["Model", "Rows", "Ours", "scikit-learn", "Speed-up", "dpotrf"],
     )
-    for rows, repeats in (500, 10), (3000, 2), (10_000, 1):
+    for rows, repeats in (100, 30), (500, 30), (3000, 2), (10_000, 1):
         X = normal(rows, 20)
         system = kernels.RBF(10**0.5)(X) + np.eye(rows)
         floor = best_seconds(

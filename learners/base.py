@@ -31,6 +31,13 @@ def input_errors() -> Iterator[None]:
         raise InputError(str(error)) from error
 
 
+def _is_plain(values: Any, dimensions: int) -> bool:
+    """Whether scikit-learn's conversions, which take much of a small fit's time, would change nothing."""
+    if type(values) is not np.ndarray or values.ndim != dimensions or not values.size:
+        return False
+    return values.dtype in (np.float64, np.float32) or (dimensions == 1 and values.dtype.kind in "biu")
+
+
 class KernelEstimator(BaseEstimator):
     """A subclass has the parameters `kernel` and `cluster`, and perhaps `gamma`, `degree` and `coef0`."""
 
@@ -63,8 +70,9 @@ class KernelEstimator(BaseEstimator):
         kernel = self._resolve()
         X = self._check_items(X, kernel.kind, reset=True)
         if not (isinstance(y, str) or y is None):
-            with input_errors():
-                y = validate_data(BaseEstimator(), y=y, **checks)
+            if not (_is_plain(y, 1) and y.flags.c_contiguous and np.isfinite(y).all()):
+                with input_errors():
+                    y = validate_data(BaseEstimator(), y=y, **checks)
             if len(y) != count_items(X):
                 raise InputError(f"There are {count_items(X)} samples, but {len(y)} targets.")
         if "gamma" in vars(self) and uses_gamma(self._given_kernel()):
@@ -84,11 +92,9 @@ class KernelEstimator(BaseEstimator):
             if not len(items):
                 raise InputError("The data has no samples.")
             return items
+        checks = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
         try:
-            floats = [np.float64, np.float32]
-            X = validate_data(
-                self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False
-            )
+            X = validate_data(self, X, reset=reset, skip_check_array=_is_plain(X, 2), **checks)
         except ValueError as error:
             raise InputError(describe_bad_rows(X) or str(error)) from error
         return as_vectors(X)
