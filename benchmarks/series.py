@@ -1,4 +1,4 @@
-"""HMM against hmmlearn, and LDS against statsmodels: python benchmarks/series.py [hmm] [lds]"""
+"""Against hmmlearn, statsmodels and conjugate gradients: python benchmarks/series.py [hmm] [lds] [grid]"""
 
 import copy
 import sys
@@ -8,7 +8,6 @@ import numpy as np
 from harness import Table, best_seconds
 
 import beliefmesh as bm
-from beliefmesh.models.series.gaussian_emission import GaussianEmission
 
 # steps, states, emission, sequences
 HMM_CASES = [
@@ -40,10 +39,10 @@ def random_hmm(states: int, kind: str) -> bm.HMM:
         transition = 0.999 * np.eye(states) + 0.001 * np.eye(states, k=1)
         transition[-1, -1] = 1
     elif kind == "gaussian":
-        emission = GaussianEmission(3 * rng.normal(size=(states, 1)), np.ones((states, 1)))
+        emission = bm.GaussianEmission(3 * rng.normal(size=(states, 1)), np.ones((states, 1)))
     elif kind == "full":
         roots = rng.normal(size=(states, 12, 12))
-        emission = GaussianEmission(rng.normal(size=(states, 12)), roots @ roots.mT + np.eye(12))
+        emission = bm.GaussianEmission(rng.normal(size=(states, 12)), roots @ roots.mT + np.eye(12))
     return bm.HMM(np.full(states, 1 / states), transition, emission)
 
 
@@ -51,7 +50,7 @@ def hmmlearn_model(model: bm.HMM, mode: str):
     from hmmlearn import hmm
 
     options = {"n_iter": 1, "init_params": "", "implementation": mode}
-    if isinstance(model.emission, GaussianEmission):
+    if isinstance(model.emission, bm.GaussianEmission):
         spreads = model.emission.covariances
         peer = hmm.GaussianHMM(model.num_states, "full" if spreads.ndim == 3 else "diag", **options)
         peer.means_, peer.covars_ = model.emission.means.copy(), spreads.copy()
@@ -121,6 +120,43 @@ def compare_lds() -> None:
         table.row(f"{steps:,}", size, observed, f"{missing:.0%}", 1e3 * own, 1e3 * other, other / own)
 
 
+def compare_grid(side: int = 1000) -> None:
+    """Conjugate gradients stop at the true residual that BP reached. They give no variances."""
+    from scipy import sparse
+    from scipy.sparse.linalg import cg
+
+    columns = ["Leak", "Iterations", "Threads s", "2 workers s", "Residual", "CG s", "Largest difference"]
+    table = Table(f"Gaussian BP on a {side} by {side} grid", columns)
+    line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
+    potential = np.random.default_rng(0).normal(size=side * side)
+    with bm.Cluster(workers=2) as cluster:
+        for leak in (1.0, 0.1):
+            precision = (sparse.kronsum(line, line) + leak * sparse.eye_array(side * side)).tocsr()
+            results = []
+
+            def solve(place, size=side * side, precision=precision, results=results) -> None:
+                results.append(
+                    bm.infer(bm.GaussianGraph(precision[:size, :size], potential[:size]), cluster=place)
+                )
+
+            solve(cluster, 10 * side)
+            local, remote = (best_seconds(partial(solve, place), 1, leak == 1) for place in (None, cluster))
+            result = results[-1]
+            assert result.converged
+            residual = float(np.linalg.norm(precision @ result.mean - potential) / np.linalg.norm(potential))
+            gradients = partial(cg, precision, potential, rtol=residual)
+            difference = float(abs(gradients()[0] - result.mean).max())
+            table.row(
+                leak,
+                result.iterations,
+                local,
+                remote,
+                residual,
+                best_seconds(gradients, 1, False),
+                difference,
+            )
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["hmm", "lds"]:
-        {"hmm": compare_hmm, "lds": compare_lds}[name]()
+    for name in sys.argv[1:] or ["hmm", "lds", "grid"]:
+        {"hmm": compare_hmm, "lds": compare_lds, "grid": compare_grid}[name]()

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from beliefmesh.base.team import Team
 from beliefmesh.models.series import chain_sweep as modes
 from beliefmesh.models.series.chain_paths import best_paths, walk
-from beliefmesh.models.series.chain_sweep import FAINT, Direction, Likelihoods, Pass, sweep
+from beliefmesh.models.series.chain_sweep import Direction, Likelihoods, Pass, lay_out, sweep
 from beliefmesh.models.series.sequences import ImpossibleStepError
-from beliefmesh.models.series.simd import WIDTH, aligned, padded, rows_with_slack, threads_for
+from beliefmesh.models.series.simd import WIDTH, aligned, padded, rows_with_slack, threads_for, whole_lanes
 from beliefmesh.nodes.gaussian_arrays import Floats
-from beliefmesh.nodes.variables import offsets_of
 
 Offsets = NDArray[np.int64]
 
@@ -39,22 +38,14 @@ def cumulative(probabilities: Floats) -> Floats:
     return sums / sums[..., -1:]
 
 
-def _tiles(matrix: Floats, fill: float) -> Floats:
-    return padded(padded(matrix, fill).reshape(len(matrix), -1, WIDTH).swapaxes(0, 1))
-
-
 def _direction(stride: int, first: Floats, matrix: Floats) -> Direction:
-    message = padded(first) if first.min() >= FAINT else padded(np.minimum(log_of(first), 0.0), -np.inf)
-    targets, sources = np.nonzero(matrix.T)
-    return Direction(
-        stride=stride,
-        first=message,
-        padding=padded(np.zeros(len(first)), 1.0),
-        tiles=_tiles(matrix, 0.0),
-        columns=offsets_of(np.bincount(targets, minlength=len(first))),
-        sources=sources.astype(np.int64),
-        log_weights=np.log(matrix[sources, targets]),
-    )
+    width = whole_lanes(len(first))
+    shape = width // WIDTH, len(first), WIDTH
+    (message, padding), (tiles, log_weights) = np.zeros((2, width)), aligned(2, *shape)
+    depths, sources = np.zeros(shape[0], np.int64), np.zeros(shape, np.uint16)
+    way = Direction(stride, message, padding, tiles, depths, sources, log_weights)
+    lay_out(matrix.copy(), first.copy(), way)
+    return way
 
 
 class _Sweeper:
@@ -65,7 +56,8 @@ class _Sweeper:
         self._states = states = seen.logs.shape[1]
         size = states if counting else 0
         vectors = aligned(modes.VECTORS, len(way.first))
-        self._own = Pass(vectors, aligned(len(way.tiles), size, WIDTH), np.zeros((size, size)))
+        ratios = aligned(len(way.tiles), size, WIDTH) if counting else np.empty((0, 0, WIDTH))
+        self._own = Pass(vectors, np.empty((states, WIDTH)), ratios, np.zeros((size, size)))
         self.impossible = -1
 
     def run(self, offsets: Any, mode: int, resume: bool = False) -> Floats:
@@ -115,7 +107,7 @@ class Chain:
 
     @cached_property
     def _logs(self) -> tuple[Floats, Floats]:
-        return padded(log_of(self.start), -np.inf), _tiles(log_of(self.transition), -np.inf)
+        return padded(log_of(self.start), -np.inf), padded(log_of(self._forward.tiles))
 
     def _splits(self, offsets: Offsets) -> bool:
         """Whether this is one sequence, long enough for a thread at each end."""

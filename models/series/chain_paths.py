@@ -1,13 +1,14 @@
 """Paths of a Markov chain: the most probable one, and random ones."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.lanes import any_lane, lanes_at, like, where
 from beliefmesh.models.series.chain_sweep import Likelihoods, largest
-from beliefmesh.models.series.simd import helper, kernel
+from beliefmesh.models.series.simd import helper, inlined, kernel
 from beliefmesh.nodes.gaussian_arrays import Floats
 
 _LOWEST_SCORE = -1e8  # below this, scores are shifted back to 0 before rounding can hide small terms
@@ -27,37 +28,42 @@ def best_paths(
 
     `choices` has a row for each step of the longest sequence, and `vectors` three rows of scratch.
     """
-    states, scores = seen.logs.shape[1], vectors[0]
-    weighted, arriving, chosen = lanes_at(scores, 0), lanes_at(vectors[1], 0), lanes_at(vectors[2], 0)
+    states, chosen = seen.logs.shape[1], lanes_at(vectors[2], 0)
     for run in range(len(offsets) - 1):
         start, stop = offsets[run], offsets[run + 1]
-        for block in range(len(log_tiles)):
-            arriving[block] = lanes_at(log_start, 0)[block]
         for step in range(start, stop):
+            earlier, scores = vectors[~step & 1], lanes_at(vectors[step & 1], 0)
             logs, top = lanes_at(seen.logs[seen.rows[step]], 0), seen.tops[seen.rows[step]]
             shift, in_range = top if -abs(top) < _LOWEST_SCORE else 0.0, False
             for block in range(len(log_tiles)):
-                weighted[block] = arriving[block] + (logs[block] - shift)
-                in_range |= any_lane(weighted[block] > _LOWEST_SCORE)
-            if not in_range and not _shift_to_zero(scores, states):
+                best = lanes_at(log_start, 0)[block]
+                if step > start:
+                    best, chosen[block] = _best_sources(earlier, states, lanes_at(log_tiles[block], 0))
+                scores[block] = best + (logs[block] - shift)
+                in_range |= any_lane(scores[block] > _LOWEST_SCORE)
+            if not in_range and not _shift_to_zero(vectors[step & 1], states):
                 return step
-            for block in range(len(log_tiles)):
-                column = lanes_at(log_tiles[block], 0)
-                best, origin = scores[0] + column[0], like(column, 0.0)
-                for source in range(1, states):
-                    score = scores[source] + column[source]
-                    origin, best = where(score >= best, float(source), origin), max(score, best)
-                arriving[block], chosen[block] = best, origin
             row = choices[step - start]
             for state in range(states):
                 row[state] = np.int32(vectors[2, state])
+        final = vectors[~stop & 1]
         last = 0
         for state in range(states):
-            last = state if scores[state] > scores[last] else last
+            last = state if final[state] > final[last] else last
         for step in range(stop - 1, start - 1, -1):
             path[step] = last
-            last = choices[max(step - start - 1, 0), last]
+            last = choices[step - start, np.uint64(last)]
     return -1
+
+
+@inlined
+def _best_sources(scores: Floats, states: int, columns: Any) -> tuple[Any, Any]:
+    """For a register of states, the best score to arrive with, and the last state that gives it."""
+    best, origin = scores[0] + columns[0], like(columns, 0.0)
+    for source in range(1, states):
+        score = scores[source] + columns[source]
+        origin, best = where(score >= best, float(source), origin), max(score, best)
+    return best, origin
 
 
 @helper

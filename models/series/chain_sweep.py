@@ -12,19 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.elementary import exp, log
-from beliefmesh.base.lanes import any_lane, lanes_at, where
+from beliefmesh.base.lanes import any_lane, lanes_at, like, where
 from beliefmesh.models.series.simd import WIDTH, helper, inlined, kernel, weighted_sum
 from beliefmesh.nodes.gaussian_arrays import Floats
 
 FAINT = 1e-70
 _TRUSTED = 1e-280  # terms that underflowed cannot have changed a sum above this
-_NEGLIGIBLE = -40.0  # the log of a term that is lost in rounding beside 1
 
 # What a pass leaves in each row of its output. SMOOTH and COUNT expect the opposite pass's MESSAGE there.
 NOTHING, MESSAGE, FILTER, SMOOTH, COUNT = range(5)
 
 # The rows of `Pass.vectors`.
-CURRENT, _NEXT, _FILTERED, _LOG_FILTERED, _POSTERIOR = range(5)
+CURRENT, _PREVIOUS, _FILTERED, _LOG_FILTERED, _POSTERIOR = range(5)
 VECTORS = 5
 
 
@@ -43,16 +42,17 @@ class Likelihoods(NamedTuple):
 class Direction(NamedTuple):
     """The matrix M of one direction, and the message that a sequence starts with.
 
-    `tiles[b, i]` is register b of row i. Column j has its non-zero entries in the rows
-    `sources[columns[j]:columns[j + 1]]`, with `log_weights`. `padding` is 1 beyond the last state.
+    `tiles[b, i]` is register b of row i. The non-zero entries of that register's columns are listed too,
+    lane by lane: the first `depths[b]` of `sources[b]` are their rows, with `log_weights[b]`.
+    `padding` is 1 beyond the last state.
     """
 
     stride: int
     first: Floats
     padding: Floats
     tiles: Floats
-    columns: NDArray[np.int64]
-    sources: NDArray[np.int64]
+    depths: NDArray[np.int64]
+    sources: NDArray[np.uint16]
     log_weights: Floats
 
 
@@ -60,8 +60,29 @@ class Pass(NamedTuple):
     """A pass's own memory. The expected count of i → j is `ratios[i, j]` · M[i, j] + `counts[i, j]`."""
 
     vectors: Floats
+    terms: Floats
     ratios: Floats
     counts: Floats
+
+
+@kernel
+def lay_out(matrix: Floats, first: Floats, way: Direction) -> None:
+    """Fill a direction whose arrays are all zero."""
+    states, is_plain = len(first), True
+    for state in range(states):
+        is_plain &= first[state] >= FAINT
+    for state in range(len(way.first)):
+        block, lane, depth = state // WIDTH, state % WIDTH, 0
+        value = first[state] if state < states else 0.0
+        way.first[state], way.padding[state] = value if is_plain else min(np.log(value), 0.0), state >= states
+        for source in range(states):
+            way.log_weights[block, source, lane] = -math.inf
+            if state < states and matrix[source, state] > 0:
+                way.tiles[block, source, lane] = matrix[source, state]
+                way.sources[block, depth, lane] = source
+                way.log_weights[block, depth, lane] = math.log(matrix[source, state])
+                depth += 1
+        way.depths[block] = max(way.depths[block], depth)
 
 
 @kernel
@@ -143,8 +164,8 @@ def _logs_of(message: Floats, start: int) -> Any:
 
 @inlined
 def _propagate(way: Direction, own: Pass, states: int) -> tuple[float, bool]:
-    """Normalise FILTERED and multiply it by M into NEXT. Gives its former sum, and if NEXT is faint."""
-    filtered, following = own.vectors[_FILTERED], lanes_at(own.vectors[_NEXT], 0)
+    """Normalise FILTERED and multiply it by M into CURRENT. Gives its former sum, and if that is faint."""
+    filtered, following = own.vectors[_FILTERED], lanes_at(own.vectors[CURRENT], 0)
     total = _total(filtered, states)
     inverse, faint = 1.0 / total, False
     for block in range(len(way.tiles)):
@@ -161,20 +182,21 @@ def _plain_step(way: Direction, own: Pass, logs: Floats, top: float) -> float:
     """One step in probabilities. Gives the normaliser, or 0 if the step needs logarithms."""
     message, filtered = lanes_at(own.vectors[CURRENT], 0), lanes_at(own.vectors[_FILTERED], 0)
     for block in range(len(way.tiles)):
+        lanes_at(own.vectors[_PREVIOUS], 0)[block] = message[block]
         filtered[block] = message[block] * exp(_shifted(logs, block * WIDTH, top))
     total, faint = _propagate(way, own, len(logs))
-    if faint or not total > 0:
-        return 0.0
+    if total > 0 and not faint:
+        return total
     for block in range(len(way.tiles)):
-        message[block] = lanes_at(own.vectors[_NEXT], 0)[block]
-    return total
+        message[block] = lanes_at(own.vectors[_PREVIOUS], 0)[block]
+    return 0.0
 
 
 @helper
 def _log_step(way: Direction, own: Pass, logs: Floats, top: float) -> float:
     """One step that is right at any magnitude. Gives the log of the normaliser."""
     states, blocks = len(logs), len(way.tiles)
-    message, following, log_filtered = own.vectors[CURRENT], own.vectors[_NEXT], own.vectors[_LOG_FILTERED]
+    message, log_filtered = own.vectors[CURRENT], own.vectors[_LOG_FILTERED]
     weights = lanes_at(log_filtered, 0)
     for block in range(blocks):
         weights[block] = _logs_of(message, block * WIDTH) + _shifted(logs, block * WIDTH, top)
@@ -187,11 +209,10 @@ def _log_step(way: Direction, own: Pass, logs: Floats, top: float) -> float:
     log_total = math.log(total)
     for block in range(blocks):
         weights[block] = (weights[block] - best) - log_total
-        value = lanes_at(following, 0)[block]
-        lanes_at(message, 0)[block] = min(log(value), 0.0) if faint else value
-    for state in range(states):
-        if following[state] < _TRUSTED:
-            message[state] = _log_column(way, log_filtered, state)
+    for block in range(blocks if faint else 0):
+        value = lanes_at(message, 0)[block]
+        is_lost = any_lane(value + lanes_at(way.padding, 0)[block] < _TRUSTED)
+        lanes_at(message, 0)[block] = min(_log_columns(way, own, block) if is_lost else log(value), 0.0)
     return best + log_total
 
 
@@ -204,17 +225,18 @@ def largest(values: Floats, count: int) -> float:
 
 
 @inlined
-def _log_column(way: Direction, log_filtered: Floats, state: int) -> float:
-    """log Σ filtered[i] · M[i, state], term by term."""
-    best, total = -math.inf, 1.0
-    for entry in range(way.columns[state], way.columns[state + 1]):
-        term = log_filtered[way.sources[entry]] + way.log_weights[entry]
-        gap = term - best
-        if gap > 0:
-            best, total = term, 1.0 + (total * exp(-gap) if -gap > _NEGLIGIBLE else 0.0)
-        elif gap > _NEGLIGIBLE:
-            total += exp(gap)
-    return best if total == 1.0 else best + log(total)
+def _log_columns(way: Direction, own: Pass, block: int) -> Any:
+    """log Σ filtered[i] · M[i, j] for a register of columns j, term by term."""
+    terms, log_weights = lanes_at(own.terms, 0), lanes_at(way.log_weights[block], 0)
+    for entry in range(way.depths[block]):
+        for lane in range(WIDTH):
+            own.terms[entry, lane] = own.vectors[_LOG_FILTERED, way.sources[block, entry, lane]]
+    best, total = like(terms, -1e300), like(terms, 0.0)
+    for entry in range(way.depths[block]):
+        best = max(terms[entry] + log_weights[entry], best)
+    for entry in range(way.depths[block]):
+        total += exp(terms[entry] + log_weights[entry] - best)
+    return best + log(total)
 
 
 @inlined
@@ -253,7 +275,8 @@ def _count(way: Direction, own: Pass, states: int) -> None:
         return
     for state in range(states):
         if posterior[state] > 0:
-            for entry in range(way.columns[state], way.columns[state + 1]):
-                source = way.sources[entry]
-                term = own.vectors[_LOG_FILTERED, source] + way.log_weights[entry]
+            block, lane = state // WIDTH, state % WIDTH
+            for entry in range(way.depths[block]):
+                source = way.sources[block, entry, lane]
+                term = own.vectors[_LOG_FILTERED, source] + way.log_weights[block, entry, lane]
                 own.counts[source, state] += posterior[state] * exp(term - message[state])

@@ -56,7 +56,7 @@ class Dynamics:
         size, (both, width) = len(self.transition), system.noise.shape
         top, noise = aligned(2, both, width)
         work = kalman.ForwardWork(
-            aligned(*system.start.shape), noise, top, aligned(size, width), aligned(3, width)
+            aligned(*system.start.shape), noise, top, aligned(size, width), aligned(2, width), np.empty(both)
         )
         work.vectors[1] = 1.0
         trace = kalman.Trace(
@@ -85,6 +85,7 @@ class Dynamics:
         square = aligned(11, size, width)
         np.fill_diagonal(square[0], 1.0)
         work = kalman.BackwardWork(
+            columns=system.columns,
             identity=square[0],
             stage=square[1:3],
             spread=square[3],
@@ -92,10 +93,11 @@ class Dynamics:
             block=square[5:7].reshape(2 * size, width),
             roots=square[7:9],
             moments=square[9:],
-            vectors=aligned(4, 2 * width),
+            vectors=aligned(3, width),
+            pivots=np.empty(2 * size),
         )
         covariances, links = np.empty((batch.steps, size, size)), np.zeros((size * with_links, width))
-        kalman.backward(work, trace, batch.offsets, system.columns, smooths, covariances, links)
+        kalman.backward(work, trace, batch.offsets, smooths, covariances, links)
         return Posterior(trace.means, covariances, logs, links[:, :size])
 
     def forecast(self, batch: Sequences, steps: int) -> tuple[Floats, Floats]:

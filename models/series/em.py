@@ -58,7 +58,7 @@ class SeriesModel(ABC):
         with Progress("EM", max_iter) as progress:
             while len(history) < max_iter and not abs(gain) < tol:
                 parts = shards.map(model._expect, learn)
-                log_likelihood, *statistics = (sum(terms) for terms in zip(*parts, strict=True))
+                log_likelihood, *statistics = (sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True))
                 model = model._maximise(statistics, learn)
                 history.append(float(log_likelihood))
                 gain = (history[-1] - history[-2]) / shards.steps if len(history) > 1 else np.inf

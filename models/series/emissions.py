@@ -109,9 +109,12 @@ class CategoricalEmission(Emission):
     step_ndim = 0
 
     def __init__(self, probabilities: ArrayLike, symbols: Iterable[str] | None = None) -> None:
-        self._probabilities = distributions(probabilities, 2, "The emission matrix")
-        self.states, self._missing = self._probabilities.shape  # a missing step is one more symbol
-        self.symbols = names_of(symbols, self._missing, "The symbols")
+        checked = distributions(probabilities, 2, "The emission matrix")
+        self._adopt(checked, names_of(symbols, checked.shape[1], "The symbols"))
+
+    def _adopt(self, probabilities: Floats, symbols: tuple[str, ...] | None) -> None:
+        self._probabilities, self.symbols = probabilities, symbols
+        self.states, self._missing = probabilities.shape  # a missing step is one more symbol
 
     def __repr__(self) -> str:
         return f"CategoricalEmission({self._missing:,} symbols)"
@@ -155,7 +158,7 @@ class CategoricalEmission(Emission):
 
     @cached_property
     def _table(self) -> Likelihoods:
-        return likelihoods_of(np.vstack([log_of(self._probabilities.T), np.zeros(self.states)]))
+        return likelihoods_of(np.concatenate([log_of(self._probabilities.T), np.zeros((1, self.states))]))
 
     def likelihoods(self, values: NDArray[Any]) -> Likelihoods:
         return self._table._replace(rows=values)
@@ -176,7 +179,9 @@ class CategoricalEmission(Emission):
         return (sum(in_parts(count, len(values), self.states)),)
 
     def refitted(self, statistics: Statistics) -> "CategoricalEmission":
-        return CategoricalEmission(normalised(statistics[0][:-1].T, self._probabilities), self.symbols)
+        emission = CategoricalEmission.__new__(CategoricalEmission)  # checks would outlast a short E step
+        emission._adopt(normalised(statistics[0][:-1].T, self._probabilities), self.symbols)
+        return emission
 
 
 @kernel

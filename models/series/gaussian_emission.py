@@ -36,7 +36,7 @@ class GaussianEmission(Emission):
         self._shapes = centres.shape, spreads.shape
         self._means = centres.reshape(len(centres), -1)
         self.states, self.size = states, size = self._means.shape
-        self.step_ndim = centres.ndim - 1
+        self.step_ndim = int(size > 1)
         if spreads.shape not in (centres.shape, (states, size), (states, size, size)):
             raise InputError(
                 f"With means of shape {centres.shape}, the covariances must have shape {centres.shape} "
@@ -129,8 +129,8 @@ class GaussianEmission(Emission):
         else:
             spreads = np.where(visited, second / weights - moves**2, self._spreads)
         variances = spreads.diagonal(axis1=1, axis2=2) if self._full else spreads
-        centre = np.average(means, axis=0, weights=weights)
-        overall = np.average(variances + (means - centre) ** 2, axis=0, weights=weights)
+        shares = weights / weights.sum(axis=0)
+        overall = (shares * (variances + (means - (shares * means).sum(axis=0)) ** 2)).sum(axis=0)
         least = _LEAST_VARIANCE * np.maximum(means**2, np.where(overall > 0, 1e-6 * overall, 1.0))
         raised = np.array(list(map(at_least, spreads, least))) if self._full else spreads.clip(least)
         emission = GaussianEmission(means.reshape(self._shapes[0]), raised.reshape(self._shapes[1]))

@@ -1,5 +1,6 @@
 """Hidden Markov models."""
 
+import copy
 import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
@@ -201,9 +202,13 @@ class HMM(SeriesModel):
 
     def _maximise(self, statistics: list[Any], learn: frozenset[str]) -> Self:
         starts, transitions, *emitted = statistics
-        return type(self)(
-            normalised(starts, self.start) if "start" in learn else self.start,
-            normalised(transitions, self.transition) if "transition" in learn else self.transition,
-            self._emission.refitted(tuple(emitted)) if "emission" in learn else self._emission,
-            self.states,
+        model = copy.copy(self)
+        model._chain = Chain(
+            normalised(starts, self._chain.start) if "start" in learn else self._chain.start,
+            normalised(transitions, self._chain.transition)
+            if "transition" in learn
+            else self._chain.transition,
         )
+        if "emission" in learn:
+            model._emission = self._emission.refitted(tuple(emitted))
+        return model

@@ -23,10 +23,10 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.lanes import lanes_at, where
 from beliefmesh.models.series.simd import WIDTH, helper, inlined, kernel, weighted_sum
+from beliefmesh.models.series.small_matrices import FULL, LOWER, UPPER, absorb, assign, copy_square, multiply
 from beliefmesh.nodes.gaussian_arrays import Floats
 
 _SETTLED = 1e-15
-_VANISHED = 1e-300
 _LOG_2_PI = math.log(2 * math.pi)
 _ROOT, _ONWARD, _RESIDUAL = range(3)  # U, G and H in a stage
 
@@ -55,18 +55,20 @@ class Trace(NamedTuple):
 
 
 class ForwardWork(NamedTuple):
-    """Scratch. `vectors` has three rows: the predictions, 1 for each column in use, and a column."""
+    """Scratch. `vectors` has two rows: the predictions, and 1 for each column in use."""
 
     state: Floats
     noise: Floats
     top: Floats
     block: Floats
     vectors: Floats
+    pivots: Floats
 
 
 class BackwardWork(NamedTuple):
-    """Scratch matrices of the state's size, `block` with twice the rows. `vectors` has four rows."""
+    """Scratch matrices of the state's size, `block` with twice the rows. `vectors` has three rows."""
 
+    columns: Floats
     identity: Floats
     stage: Floats
     spread: Floats
@@ -75,53 +77,7 @@ class BackwardWork(NamedTuple):
     roots: Floats
     moments: Floats
     vectors: Floats
-
-
-@helper
-def _absorb(top: Floats, block: Floats, rows: int, columns: Floats, pivots: Floats) -> None:
-    """Reflect `rows` of `block` into the upper trapezoid `top`, clearing a column for each row of that."""
-    blocks = top.shape[1] // WIDTH
-    for j in range(len(top)):
-        squares = 0.0
-        for i in range(rows):
-            pivots[i] = block[i, j]
-            squares += pivots[i] * pivots[i]
-        if squares < _VANISHED:
-            continue
-        corner = top[j, j]
-        norm = math.sqrt(corner * corner + squares)
-        by_norm, by_sum = 1.0 / norm, 1.0 / (corner + norm)
-        for lane in range(j // WIDTH, blocks):
-            head, column = lanes_at(top[j], 0) + lane, lanes_at(block, 0) + lane
-            index, old = lanes_at(columns, 0)[lane], head[0]
-            new = (corner * old + weighted_sum(pivots, rows, column, blocks)) * by_norm
-            head[0] = where(index < float(j), 0.0, new)
-            change = (old + new) * by_sum
-            for i in range(rows):
-                column[i * blocks] -= pivots[i] * change
-
-
-@helper
-def _multiply(left: Floats, right: Floats, out: Floats, size: int) -> None:
-    """out = left · right, over `size` rows and terms."""
-    blocks = right.shape[1] // WIDTH
-    for lane in range(blocks):
-        for i in range(size):
-            lanes_at(out[i], 0)[lane] = weighted_sum(left[i], size, lanes_at(right, 0) + lane, blocks)
-
-
-@inlined
-def _copy(source: Floats, first_row: int, first_column: int, target: Floats, size: int) -> None:
-    for i in range(size):
-        row, into = source[first_row + i, first_column:], target[i]
-        for j in range(size):
-            into[j] = row[j]
-
-
-@inlined
-def _assign(source: Floats, target: Floats) -> None:
-    for lane in range(source.size // WIDTH):
-        lanes_at(target, 0)[lane] = lanes_at(source, 0)[lane]
+    pivots: Floats
 
 
 @helper
@@ -150,22 +106,22 @@ def _drop_missing(system: System, work: ForwardWork, observed: int) -> None:
             if is_dropped:
                 lanes_at(work.top[dropped], 0)[lane] = row
         dropped += is_dropped
-    _absorb(work.noise[:observed], work.top, dropped, system.columns, work.vectors[2])
+    absorb(work.noise[:observed], work.top[:dropped], system.columns, work.pivots)
 
 
 @helper
 def _factorise(system: System, work: ForwardWork, observed: int) -> float:
     """The QR decomposition of one step. Gives −2 log of the innovation's normalising constant."""
     size, in_use = len(work.block), work.vectors[1]
-    _assign(work.noise, work.top)
-    _multiply(work.state, system.loadings, work.block, size)
+    assign(work.noise, work.top)
+    multiply(work.state, system.loadings, work.block, observed + size, UPPER)
     for i in range(size):
         row, one = lanes_at(work.block[i], 0), float(observed + size + i)
         for lane in range(len(in_use) // WIDTH):
-            row[lane] = where(
-                lanes_at(system.columns, 0)[lane] == one, 1.0, row[lane] * lanes_at(in_use, 0)[lane]
-            )
-    _absorb(work.top, work.block, size, system.columns, work.vectors[2])
+            index = lanes_at(system.columns, 0)[lane]
+            loaded = where(index < float(observed + size), row[lane] * lanes_at(in_use, 0)[lane], 0.0)
+            row[lane] = where(index == one, 1.0, loaded)
+    absorb(work.top, work.block, system.columns, work.pivots)
     constant = 0.0
     for j in range(observed):
         if in_use[j]:
@@ -201,9 +157,9 @@ def forward(
     observed, size = values.shape[1], len(work.block)
     predictions, in_use, mean = work.vectors[0], work.vectors[1], work.state[size]
     stage, constant, keeps = -1, 0.0, len(trace.means) > 0
-    _assign(system.noise, work.noise)
+    assign(system.noise, work.noise)
     for run in range(len(offsets) - 1):
-        _assign(system.start, work.state)
+        assign(system.start, work.state)
         total, settled = 0.0, False
         for step in range(offsets[run], offsets[run + 1]):
             changed = False
@@ -216,12 +172,12 @@ def forward(
             if changed or not settled:
                 constant, stage = _factorise(system, work, observed), stage + 1
                 if keeps:
-                    _copy(work.state, 0, 0, trace.stages[stage, _ROOT], size)
-                    _copy(work.top, observed, observed + size, trace.stages[stage, _ONWARD], size)
-                    _copy(work.block, 0, observed + size, trace.stages[stage, _RESIDUAL], size)
+                    copy_square(work.state, 0, 0, trace.stages[stage, _ROOT], size)
+                    copy_square(work.top, observed, observed + size, trace.stages[stage, _ONWARD], size)
+                    copy_square(work.block, 0, observed + size, trace.stages[stage, _RESIDUAL], size)
                 settled = _has_settled(work.top, observed, work.state, size)
                 if not settled:
-                    _copy(work.top, observed, observed, work.state, size)
+                    copy_square(work.top, observed, observed, work.state, size)
             total += constant + _condition(system, work, values[step])
             if keeps:
                 trace.stage_for_step[step] = stage
@@ -241,37 +197,26 @@ def forward(
 
 
 @helper
-def _transposed_product(left: Floats, right: Floats, out: Floats, column: Floats) -> None:
-    """out = leftᵀ · right."""
-    size, blocks = len(right), right.shape[1] // WIDTH
-    for i in range(size):
-        for k in range(size):
-            column[k] = left[k, i]
-        for lane in range(blocks):
-            lanes_at(out[i], 0)[lane] = weighted_sum(column, size, lanes_at(right, 0) + lane, blocks)
-
-
-@helper
-def _step_back(work: BackwardWork, stage: Floats, columns: Floats, with_links: bool) -> bool:
+def _step_back(work: BackwardWork, stage: Floats, with_links: bool) -> bool:
     """From the root of z''s covariance in `spread` to that of z. Gives whether it has settled.
 
     `moments` gets the covariance of x and, `with_links`, that of x' with x.
     """
-    size, root, column = len(work.spread), work.stage[_ROOT], work.vectors[3]
-    _copy(stage[_ROOT], 0, 0, root, size)
-    _copy(stage[_ONWARD], 0, 0, work.stage[_ONWARD], size)
-    _copy(stage[_RESIDUAL], 0, 0, work.block[size:], size)
-    _multiply(work.spread, work.stage[_ONWARD], work.block, size)
+    size, root = len(work.spread), work.stage[_ROOT]
+    copy_square(stage[_ROOT], 0, 0, root, size)
+    copy_square(stage[_ONWARD], 0, 0, work.stage[_ONWARD], size)
+    copy_square(stage[_RESIDUAL], 0, 0, work.block[size:], size)
+    multiply(work.spread, work.stage[_ONWARD], work.block, size, UPPER)
     if with_links:
-        _multiply(work.block, root, work.roots[1], size)
-        _transposed_product(work.roots[0], work.roots[1], work.moments[1], column)
+        multiply(work.block, root, work.roots[1], size, FULL)
+        multiply(work.roots[0].T, work.roots[1], work.moments[1], size, LOWER)
     for lane in range(work.top.size // WIDTH):
         lanes_at(work.top, 0)[lane] = 0.0
-    _absorb(work.top, work.block, 2 * size, columns, column)
+    absorb(work.top, work.block, work.columns, work.pivots)
     settled = _has_settled(work.top, 0, work.spread, size)
-    _assign(work.top, work.spread)
-    _multiply(work.spread, root, work.roots[0], size)
-    _transposed_product(work.roots[0], work.roots[0], work.moments[0], column)
+    assign(work.top, work.spread)
+    multiply(work.spread, root, work.roots[0], size, UPPER)
+    multiply(work.roots[0].T, work.roots[0], work.moments[0], size, LOWER)
     return settled
 
 
@@ -280,7 +225,6 @@ def backward(
     work: BackwardWork,
     trace: Trace,
     offsets: NDArray[np.int64],
-    columns: Floats,
     smooths: bool,
     covariances: Floats,
     links: Floats,
@@ -297,9 +241,9 @@ def backward(
             linked = smooths and step + 1 < offsets[run + 1]
             if trace.stage_for_step[step] != stage or not settled:
                 if not linked:
-                    _assign(work.identity, work.spread)
+                    assign(work.identity, work.spread)
                 repeated, stage = trace.stage_for_step[step] == stage, trace.stage_for_step[step]
-                settled = _step_back(work, trace.stages[stage], columns, len(links) > 0) and repeated
+                settled = _step_back(work, trace.stages[stage], len(links) > 0) and repeated
                 settled |= not smooths
             for lane in range(blocks):
                 onward = weighted_sum(
@@ -311,7 +255,7 @@ def backward(
                 lanes_at(shift, 0)[lane] = weighted_sum(current, size, lanes_at(work.stage, 0) + lane, blocks)
             for i in range(size):
                 trace.means[step, i] += shift[i]
-            _copy(work.moments[0], 0, 0, covariances[step], size)
+            copy_square(work.moments[0], 0, 0, covariances[step], size)
             for i in range(len(links) if linked else 0):
                 for lane in range(blocks):
                     lanes_at(links[i], 0)[lane] += lanes_at(work.moments[1, i], 0)[lane]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import astuple
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,12 @@ from beliefmesh.base.execution import Executor
 from beliefmesh.models.series import lds_learning
 from beliefmesh.models.series.dynamics import PARAMETERS, Dynamics
 from beliefmesh.models.series.em import SeriesModel, chosen_parameters, generator, whole_number
+from beliefmesh.models.series.gaps import Pattern, partial_patterns
 from beliefmesh.models.series.sequences import Sequences, Shards, real_rows
 from beliefmesh.nodes.gaussian_arrays import Floats, covariance, finite, read_only, vector
+
+if TYPE_CHECKING:
+    from beliefmesh.nodes.gaussian import GaussianGraph
 
 LEARNT_BY_DEFAULT = PARAMETERS[:-2]
 
@@ -161,6 +165,25 @@ class LDS(SeriesModel):
         chosen = chosen_parameters(LEARNT_BY_DEFAULT if learn is None else learn, PARAMETERS)
         sequences = self._sequences(observations, lengths)
         return self._fit(self._shards(sequences, cluster, sequences.steps), chosen, max_iter, tol)
+
+    def to_factor_graph(self, observations: Any, lengths: ArrayLike | None = None) -> "GaussianGraph":
+        """The posterior as a graph whose variable t is the state at step t. No covariance may be singular."""
+        from beliefmesh.nodes.gaussian import GaussianGraph
+
+        sequences, model = self._sequences(observations, lengths), self._dynamics
+        for name in ("start_cov", "transition_cov"):
+            covariance(getattr(model, name), len(model.transition), f"For a factor graph, {name}")
+        graph, earlier = GaussianGraph(), np.flatnonzero(sequences.linked_steps())
+        graph.add_variables(sequences.steps, len(model.transition))
+        graph.add_factors(sequences.first_steps()[:, None], [1.0], model.start_mean, model.start_cov)
+        links = np.column_stack([earlier, earlier + 1])
+        graph.add_factors(links, [-model.transition, 1.0], model.transition_offset, model.transition_cov)
+        values, missing = sequences.values - model.emission_offset, np.isnan(sequences.values)
+        complete = Pattern(np.arange(values.shape[1]), np.flatnonzero(~missing.any(axis=1)))
+        for observed, steps in (complete, *partial_patterns(missing)):
+            noise = model.emission_cov[np.ix_(observed, observed)]
+            graph.add_factors(steps[:, None], [model.emission[observed]], values[steps][:, observed], noise)
+        return graph
 
     def _sequences(self, observations: Any, lengths: ArrayLike | None) -> Sequences:
         observed = len(self._dynamics.emission)

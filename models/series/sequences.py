@@ -227,7 +227,7 @@ def _are_many(observations: Any, step_ndim: int | None) -> bool:
 
 
 def _as_array(sequence: Any) -> NDArray[Any]:
-    if hasattr(sequence, "isna") and sequence.isna().to_numpy().any():  # pandas, whose NA is no number
+    if hasattr(sequence, "notna") and np.asarray(sequence).dtype == object:  # pandas, whose NA is no number
         sequence = sequence.astype(object).where(sequence.notna(), None)
     elif type(sequence) is not np.ndarray and isinstance(sequence, np.ma.MaskedArray):
         sequence = np.ma.filled(sequence.astype(np.float64), np.nan)

@@ -1,5 +1,6 @@
 """What the compiled kernels of both kinds of model share."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from beliefmesh.base.budget import available_threads
 from beliefmesh.base.lanes import REGISTER_BYTES, like
-from beliefmesh.base.native import compiled
+from beliefmesh.base.native import compiled, inner
 from beliefmesh.base.team import Team
 from beliefmesh.nodes.gaussian_arrays import Floats
 
@@ -19,8 +20,8 @@ _WORTH_A_THREAD = 100_000  # numbers; starting a thread costs as much as passing
 
 # These kernels allocate nothing, so they can go without reference counts.
 kernel = compiled(_nrt=False, no_cfunc_wrapper=True)
-helper = compiled(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, cache=False)
-inlined = compiled(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, cache=False, forceinline=True)
+helper = inner()
+inlined = inner(forceinline=True)
 
 
 def whole_lanes(count: int) -> int:
@@ -38,11 +39,9 @@ def padded(array: Floats, fill: float = 0.0) -> Floats:
 
 def aligned(*shape: int) -> Floats:
     """Zeros that start on a cache line, since a load across two takes twice as long."""
-    size = 1
-    for length in shape:
-        size *= length
+    size = math.prod(shape)
     memory = np.zeros(size + WIDTH)
-    skipped = -memory.__array_interface__["data"][0] % REGISTER_BYTES // 8
+    skipped = -memory.ctypes.data % REGISTER_BYTES // 8
     return memory[skipped : skipped + size].reshape(shape)
 
 
@@ -61,6 +60,8 @@ def threads_for(numbers: float) -> int:
 def in_parts(work: Callable[[slice], T], steps: int, numbers_per_step: int) -> list[T]:
     """`work` on slices that cover all steps, each on its own thread."""
     count = threads_for(steps * numbers_per_step)
+    if count == 1:
+        return [work(slice(0, steps))]
     parts = [slice(*ends) for ends in pairwise(steps * part // count for part in range(count + 1))]
     return Team(count).run(lambda part: work(parts[part]))
 

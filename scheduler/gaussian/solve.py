@@ -21,8 +21,8 @@ from beliefmesh.scheduler.gaussian.result import GaussianResult
 from beliefmesh.scheduler.gaussian.standard import StandardForm
 
 _TOLERANCE = 1e-11
-_MESSAGE_BUDGET = 2e10  # numbers updated by default: about a minute
-_MOST_ITERATIONS = 200_000
+_WORK_BUDGET = 6e10  # numbers updated by default: about a minute
+_LOCAL_OVERHEAD, _CLUSTER_OVERHEAD = 3e5, 3e6  # the least that an iteration is charged
 _SLACK = 100  # how much further than `tol` a residual may move a belief
 _RUNAWAY = 100  # a residual that has grown this much is diverging
 
@@ -56,8 +56,9 @@ def solve(problem: GaussianProblem, method: Any) -> GaussianResult:
     if method is not None:
         return _propagate(form, problem, method, start)
     numbers = sum(int(form.part.widths[g.scopes[0]].sum()) * len(g) for g in form.part.groups.values())
-    budget = _MOST_ITERATIONS if problem.time_limit else int(_MESSAGE_BUDGET / max(numbers, 1))
-    method = LoopyBP(damping=0.0, tol=_TOLERANCE, max_iter=min(max(budget, 1000), _MOST_ITERATIONS))
+    overhead = _CLUSTER_OVERHEAD if problem.executor.distributed else _LOCAL_OVERHEAD
+    iterations = int(_WORK_BUDGET / (overhead + (0 if problem.time_limit else numbers)))
+    method = LoopyBP(damping=0.0, tol=_TOLERANCE, max_iter=max(iterations, LoopyBP.max_iter))
     result = _propagate(form, problem, method, start)
     if result.diverged and problem.checkpoint is None:
         return _propagate(form, _after(problem, began), replace(method, damping=0.5), ())

@@ -9,7 +9,6 @@ from scipy.stats import multivariate_normal, poisson
 
 import beliefmesh as bm
 from beliefmesh.base.budget import limit_threads
-from beliefmesh.models.series.gaussian_emission import GaussianEmission
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 KINDS = ["categorical", "diag", "full"]
@@ -20,8 +19,8 @@ def random_hmm(states, kind, seed=0, size=3):
     means, roots = 2 * rng.normal(size=(states, size)), rng.normal(size=(states, size, size))
     emission = {
         "categorical": rng.dirichlet(np.ones(5), states),
-        "diag": GaussianEmission(means, rng.uniform(0.5, 2, (states, size))),
-        "full": GaussianEmission(means, roots @ roots.mT + np.eye(size)),
+        "diag": bm.GaussianEmission(means, rng.uniform(0.5, 2, (states, size))),
+        "full": bm.GaussianEmission(means, roots @ roots.mT + np.eye(size)),
     }[kind]
     return bm.HMM(rng.dirichlet(np.ones(states)), rng.dirichlet(np.ones(states), states), emission)
 
@@ -110,7 +109,7 @@ def test_a_vanishing_state_comes_back_when_it_is_the_only_one(steps, backward):
 
 @pytest.mark.parametrize("outlier", [50, 1e5, 1e18, 1e100])
 def test_an_outlier_picks_the_nearer_state_and_spoils_nothing_else(outlier):
-    model = bm.HMM([0.5, 0.5], STICKY, GaussianEmission([0, 1], [1, 1]))
+    model = bm.HMM([0.5, 0.5], STICKY, bm.GaussianEmission([0, 1], [1, 1]))
     values = np.array([0.3, -2, outlier, 2, -3, -3, -outlier, 4, 0.1])
     assert_allclose(model.smooth(values), model.smooth(values.clip(-50, 50)), atol=1e-12)
     assert_array_equal(model.viterbi(values), model.viterbi(values.clip(-50, 50)))
@@ -119,7 +118,7 @@ def test_an_outlier_picks_the_nearer_state_and_spoils_nothing_else(outlier):
 
 @pytest.mark.parametrize("full", [False, True])
 def test_an_outlier_in_an_uninformative_entry_is_ignored(full):
-    emission = GaussianEmission([[0, 0], [0, 1]], [np.eye(2)] * 2 if full else np.ones((2, 2)))
+    emission = bm.GaussianEmission([[0, 0], [0, 1]], [np.eye(2)] * 2 if full else np.ones((2, 2)))
     model = bm.HMM([0.5, 0.5], STICKY, emission)
     assert_allclose(model.smooth([[1e12, 0.2], [0, 1]]), model.smooth([[np.nan, 0.2], [0, 1]]), atol=1e-12)
 
@@ -174,7 +173,7 @@ def test_fit_changes_only_what_it_is_asked_to_and_warns_if_cut_short():
 
 def test_a_collapsed_state_is_reported():
     values = np.r_[np.random.default_rng(0).normal(size=200), 1e9]
-    model = bm.HMM([0.5, 0.5], STICKY, GaussianEmission([0, 1e9], [1, 1]))
+    model = bm.HMM([0.5, 0.5], STICKY, bm.GaussianEmission([0, 1e9], [1, 1]))
     with pytest.warns(bm.ConvergenceWarning, match="State 1 has collapsed"):
         model.fit(values)
     assert_allclose(model.emission.covariances[0], values[:-1].var())
@@ -264,9 +263,9 @@ def test_a_fault_on_a_worker_names_its_sequence(cluster):
         (lambda: bm.HMM([1, 0], STICKY, STICKY).smooth(["a"]), "no symbol 'a'"),
         (lambda: bm.HMM([1, 0], STICKY, STICKY).smooth([0, 1], [3]), "lengths sum to 3"),
         (lambda: bm.HMM([1, 0], STICKY, lambda x: x).smooth([0, 1]), "must give log-likelihoods of shape"),
-        (lambda: GaussianEmission([0, 1], [1, 0]), "state 1 is not positive definite"),
-        (lambda: GaussianEmission([[0, 1]], [[[1, 2], [2, 1]]]), "state 0 is not positive definite"),
-        (lambda: GaussianEmission([[0, 1]], [[[1, 0], [0.5, 1]]]), "not symmetric"),
+        (lambda: bm.GaussianEmission([0, 1], [1, 0]), "state 1 is not positive definite"),
+        (lambda: bm.GaussianEmission([[0, 1]], [[[1, 2], [2, 1]]]), "state 0 is not positive definite"),
+        (lambda: bm.GaussianEmission([[0, 1]], [[[1, 0], [0.5, 1]]]), "not symmetric"),
         (lambda: random_hmm(2, "diag").smooth(np.ones((4, 2))), r"shape \(steps, 3\)"),
         (lambda: random_hmm(2, "diag").smooth([[0, 0, 0], [0, np.inf, 0]]), "step 1 .*infinite"),
         (lambda: random_hmm(2, "diag").smooth([[0, 1e200, 0]]), "standard deviations"),

@@ -160,6 +160,16 @@ def test_a_cluster_gives_the_answers_of_each_sequence_alone(cluster):
     assert_allclose(model.fit(sequences, max_iter=3, tol=0, cluster=cluster).transition, local.transition)
 
 
+@pytest.mark.parametrize(("size", "observed"), [(1, 1), (3, 2), (2, 4)])
+def test_equals_bp_on_its_own_factor_graph(size, observed):
+    model = random_lds(size, observed)
+    values, lengths = with_gaps(model, 60, 0.4), [35, 25]
+    result, smoothed = bm.infer(model.to_factor_graph(values, lengths)), model.smooth(values, lengths)
+    assert result.exact
+    assert_allclose(result.mean.reshape(60, size), smoothed.mean, atol=1e-10)
+    assert_allclose([result.marginal(step)[1] for step in range(60)], smoothed.covariance, atol=1e-10)
+
+
 def test_samples_follow_the_model():
     model = random_lds(2, 3)
     states, values = model.sample(40_000, seed=0)
