@@ -11,7 +11,7 @@ from beliefmesh.base.budget import memory_budget
 from beliefmesh.base.errors import InputError
 from beliefmesh.kernels.gram import Gram
 from beliefmesh.learners.base import check_sample_weight, input_errors
-from beliefmesh.learners.cholesky import cholesky_in_place
+from beliefmesh.learners.gp import dense
 from beliefmesh.learners.solvers import conjugate_gradients, low_rank_preconditioner
 from beliefmesh.learners.whole import WholeGramEstimator
 
@@ -84,8 +84,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, WholeGramEstimator):
             return matrix
 
         factor = system()
-        if cholesky_in_place(factor) and factor.diagonal().min() > 1e-7 * factor.diagonal().max():
-            return linalg.lapack.dpotrs(factor.T, targets, lower=False)[0]
+        if dense.cholesky(factor):
+            return dense.solve(factor, targets)
         del factor
         message = "K + alpha I is singular or indefinite, so the least-squares solution is used."
         warnings.warn(message, linalg.LinAlgWarning, stacklevel=3)

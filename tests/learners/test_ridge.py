@@ -12,7 +12,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import beliefmesh as bm
 from beliefmesh.kernels import RBF, BagOfWords, White
-from beliefmesh.learners import cholesky
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((600, 4)), RNG.random((30, 4))
@@ -59,12 +58,10 @@ def test_strings():
     assert np.sign(model.predict(["very good", "so bad", ""])).tolist() == [1, -1, 0]
 
 
-def test_large_systems_are_factorised_in_panels(monkeypatch):
-    expected = bm.KernelRidge(kernel="rbf").fit(X, Y).dual_coef_
-    monkeypatch.setattr(cholesky, "_ONE_CALL_UP_TO", 256)
-    monkeypatch.setattr(cholesky, "_PANEL", 256)
-    np.testing.assert_allclose(bm.KernelRidge(kernel="rbf").fit(X, Y).dual_coef_, expected, atol=1e-11)
-    assert not cholesky.cholesky_in_place(np.diag(np.arange(500.0, -1, -1)))
+def test_a_system_that_is_factorised_in_blocks():
+    x = np.random.default_rng(1).random((1100, 2))
+    expected = kernel_ridge.KernelRidge(kernel="rbf").fit(x, x[:, 0]).dual_coef_
+    np.testing.assert_allclose(bm.KernelRidge(kernel="rbf").fit(x, x[:, 0]).dual_coef_, expected, atol=1e-11)
 
 
 def test_singular_system_gives_least_squares():
