@@ -1,0 +1,1 @@
+"""Pictures of models and results. They need matplotlib: pip install 'beliefmesh[plot]'."""
