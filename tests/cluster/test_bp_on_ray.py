@@ -3,7 +3,7 @@ import pytest
 import ray
 from bp_models import grid
 from enumeration import random_forest, random_graph
-from faults import Saboteur, kill
+from sabotage import Saboteur, kill
 
 import beliefmesh as bm
 

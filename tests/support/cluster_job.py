@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 from bp_models import grid
-from faults import Saboteur
+from sabotage import Saboteur
 
 import beliefmesh as bm
 
