@@ -1,13 +1,16 @@
-"""Against hmmlearn, statsmodels and conjugate gradients: python benchmarks/series.py [hmm] [lds] [grid]"""
+"""Time series and Gaussian BP against peers: python benchmarks/series.py [hmm] [lds] [grid] [commands]"""
 
 import copy
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from harness import Table, best_seconds
+from harness import Table, best_seconds, command_seconds
 
 import beliefmesh as bm
+from beliefmesh.cli import run
 
 # steps, states, emission, sequences
 HMM_CASES = [
@@ -19,6 +22,7 @@ HMM_CASES = [
     (200_000, 8, "categorical", 10_000),
     (100_000, 16, "left-to-right", 1),
     (100, 3, "categorical", 1),
+    (100, 3, "gaussian", 1),
 ]
 # steps, state size, observation size, share of missing entries
 LDS_CASES = [
@@ -26,6 +30,7 @@ LDS_CASES = [
     (100_000, 4, 2, 0),
     (100_000, 4, 2, 0.1),
     (20_000, 12, 4, 0.1),
+    (5_000, 32, 8, 0),
     (5_000, 32, 8, 0.1),
     (10_000, 3, 40, 0.1),
     (100, 2, 1, 0),
@@ -67,7 +72,8 @@ def fit_copy(model, *arguments, **options):
 
 def compare_hmm() -> None:
     """hmmlearn runs in its scaling mode, which is its faster one, unless that underflows."""
-    table = Table("HMM", ["Steps", "States", "Emission", "Sequences", "Task", "ms", "hmmlearn ms", "Ratio"])
+    columns = ["Steps", "States", "Emission", "Sequences", "Smooth", "Viterbi", "Baum-Welch step"]
+    table = Table("HMM: ours / hmmlearn, in ms", columns)
     for steps, states, kind, sequences in HMM_CASES:
         model = random_hmm(states, kind)
         values = model.sample(steps, seed=0)[1].reshape(steps, -1)
@@ -76,14 +82,16 @@ def compare_hmm() -> None:
         if not np.allclose(peer.predict_proba(*data), model.smooth(*data), rtol=0, atol=1e-8):
             peer, kind = hmmlearn_model(model, "log"), f"{kind} (log mode)"
             np.testing.assert_allclose(peer.predict_proba(*data), model.smooth(*data), atol=1e-6)
-        for task, ours, theirs in (
-            ("smooth", model.smooth, peer.predict_proba),
-            ("Viterbi", model.viterbi, peer.decode),
-            ("Baum-Welch step", partial(fit_copy, model, max_iter=1, tol=0), partial(fit_copy, peer)),
+        cells = []
+        for ours, theirs in (
+            (model.smooth, peer.predict_proba),
+            (model.viterbi, peer.decode),
+            (partial(fit_copy, model, max_iter=1, tol=0), partial(fit_copy, peer)),
         ):
             own = best_seconds(partial(ours, *data), repeats + 3)
             other = best_seconds(partial(theirs, *data), repeats, warm_up=False)
-            table.row(f"{steps:,}", states, kind, f"{sequences:,}", task, 1e3 * own, 1e3 * other, other / own)
+            cells.append(f"{1e3 * own:.3g} / {1e3 * other:.3g} ({other / own:.1f}×)")
+        table.row(f"{steps:,}", states, kind, f"{sequences:,}", *cells)
 
 
 def statsmodels_smoother(model: bm.LDS, values: np.ndarray, univariate: bool):
@@ -157,6 +165,21 @@ def compare_grid(side: int = 1000) -> None:
             )
 
 
+def time_commands() -> None:
+    """From a CSV file to a CSV file, for the whole process."""
+    table = Table("Commands", ["Command", "Rows", "s"])
+    with tempfile.TemporaryDirectory() as folder:
+        data, out = Path(folder, "data.csv"), Path(folder, "out.csv")
+        for kind, name in (("hmm", "weather.json"), ("lds", "tracking.json")):
+            model = Path(__file__).resolve().parents[1] / "examples" / name
+            for steps in (100, 1_000_000):
+                run([kind, "sample", str(model), "--steps", str(steps), "--seed", "0", "-o", str(data)])
+                table.row(
+                    f"{kind} smooth", f"{steps:,}", command_seconds(kind, "smooth", model, data, "-o", out)
+                )
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["hmm", "lds", "grid"]:
-        {"hmm": compare_hmm, "lds": compare_lds, "grid": compare_grid}[name]()
+    parts = {"hmm": compare_hmm, "lds": compare_lds, "grid": compare_grid, "commands": time_commands}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -109,6 +109,12 @@ class SeriesTable:
             name = self.table.names[self._id]
             cause = f"Column {name!r} differs in every row. Give --time {name} if it orders one sequence."
             raise FormatError(self.table.path, cause)
+        first_for_key: dict[str, str] = {}
+        for name in names:
+            if (other := first_for_key.setdefault(folded(name), name)) != name:
+                cause = f"The ids {quoted(other)} and {quoted(name)} look alike, but are separate sequences."
+                warnings.warn(f"{self.table.path}: {cause}", stacklevel=2)
+                break
         return numbers
 
     def _order(self, sequences: NDArray[np.int64]) -> None:

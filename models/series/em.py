@@ -26,7 +26,7 @@ def generator(seed: Any) -> np.random.Generator:
 
 
 def chosen_parameters(learn: Iterable[str], known: Collection[str]) -> frozenset[str]:
-    names = [learn] if isinstance(learn, str) else list(learn)
+    names = list(learn) if isinstance(learn, Iterable) and not isinstance(learn, str) else [learn]
     for name in names:
         if name not in known:
             raise InputError(f"There is no parameter {name!r} to learn. {suggest(str(name), known)}")

@@ -20,7 +20,7 @@ from beliefmesh.nodes.gaussian_arrays import Floats, covariance, finite, read_on
 if TYPE_CHECKING:
     from beliefmesh.nodes.gaussian import GaussianGraph
 
-LEARNT_BY_DEFAULT = PARAMETERS[:-2]
+_LEARNT_BY_DEFAULT = ("transition", "emission", "transition_cov", "emission_cov", "start_mean")
 
 
 class Gaussians(NamedTuple):
@@ -130,8 +130,10 @@ class LDS(SeriesModel):
         each = list(map(Gaussians, *future))
         return each[0] if sequences.form == "one" else each
 
-    def observe(self, states: Gaussians) -> Gaussians:
-        """The observations that these states would give, noise included."""
+    def observe(self, states: Any) -> Any:
+        """`Gaussians` for the observations that these states, or this list of them, would give."""
+        if isinstance(states, list):
+            return list(map(self.observe, states))
         model = self._dynamics
         require_memory(
             24 * states.mean[..., 0].size * model.emission_cov.size, "The observations' covariances"
@@ -159,11 +161,14 @@ class LDS(SeriesModel):
         """Improve this model by EM, and return it.
 
         Args:
-            learn: The names of the parameters to change. By default, all but the two offsets.
+            learn: The names of the parameters to change. By default all but the two offsets, and
+                `start_cov` only if there are more sequences than a state has numbers.
             tol: Stop once the log-likelihood gains less than this for each step. 0 runs `max_iter` updates.
         """
-        chosen = chosen_parameters(LEARNT_BY_DEFAULT if learn is None else learn, PARAMETERS)
         sequences = self._sequences(observations, lengths)
+        if learn is None:  # too few starts would drive their covariance to zero, slowly and for ever
+            learn = _LEARNT_BY_DEFAULT + ("start_cov",) * (len(sequences) > len(self.transition))
+        chosen = chosen_parameters(learn, PARAMETERS)
         return self._fit(self._shards(sequences, cluster, sequences.steps), chosen, max_iter, tol)
 
     def to_factor_graph(self, observations: Any, lengths: ArrayLike | None = None) -> "GaussianGraph":

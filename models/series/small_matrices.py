@@ -11,7 +11,7 @@ from beliefmesh.base.lanes import lanes_at, like, where
 from beliefmesh.models.series.simd import WIDTH, helper, inlined, weighted_sum
 from beliefmesh.nodes.gaussian_arrays import Floats
 
-FULL, UPPER, LOWER = np.arange(3)
+FULL, UPPER, LOWER = map(np.int64, range(3))  # Numba would compile once for each plain int
 _VANISHED = 1e-300
 
 
@@ -43,7 +43,7 @@ def absorb(top: Floats, block: Floats, columns: Floats, pivots: Floats) -> None:
 
 
 @helper
-def multiply(left: Floats, right: Floats, out: Floats, columns: int, shape: int) -> None:
+def multiply(left: Floats, right: Floats, out: Floats, columns: int, shape: np.int64) -> None:
     """out = left · right in their first `columns`, four rows at a time. `shape` tells where left is 0."""
     size, blocks = len(right), right.shape[1] // WIDTH
     for i in range(0, size, 4):

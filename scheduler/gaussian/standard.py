@@ -61,19 +61,22 @@ class StandardForm:
             linear.append((replace(group, values=rows), components))
 
         self._scales = scales = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
-        self._gain = float((magnitude * scales).max(initial=0, where=free)) or 1.0
+        self._gain = float((magnitude * scales).max(initial=0, where=free))
         if not np.isfinite(self._gain) or not np.isfinite(diagonal).all():
             raise InputError("The model's numbers are too large for float64. Give it in other units.")
         groups: dict[int, Any] = {}
+        unit = self._gain or 1.0
         if graph.matrix:
             near = scales[: len(own)]
-            terms = [own.values[:, 0] * near**2, own_potential * free[: len(own)] * near / self._gain]
+            # With no potential, the means are 0 anyway. A made-up one lets an indefinite matrix diverge.
+            driving = own_potential * near / unit if self._gain else np.random.default_rng(0).random(len(own))
+            terms = [own.values[:, 0] * near**2, driving * free[: len(own)]]
             groups[_DIAGONAL] = replace(own, values=np.column_stack(terms))
             values = pairs.values * scales[pairs.scopes[:, :1]] * scales[pairs.scopes[:, 1:]]
             groups[_COUPLINGS] = replace(pairs, values=values)
         for key, (group, components) in enumerate(linear, start=_FIRST_LINEAR):
             group.values[..., :-1] *= scales[components][:, None]
-            group.values[..., -1] /= self._gain
+            group.values[..., -1] /= unit
             groups[key] = group
         widths = message_width(variables.cardinalities)
         self.part = Part(widths, {key: group for key, group in groups.items() if len(group)})

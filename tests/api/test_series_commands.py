@@ -63,6 +63,10 @@ def test_a_jump_in_time_is_pointed_out(cli, written):
     assert status == 0 and "line 5" in err and "times jump" in err
 
 
+def test_ids_that_differ_only_in_case_are_pointed_out(cli, written):
+    assert "look alike" in cli("hmm", "score", WEATHER, written("id,activity\na,walk\nA,walk\na,read\n"))[2]
+
+
 @pytest.mark.parametrize("gaussian", [False, True])
 def test_an_hmm_is_recovered_from_its_own_samples(cli, tmp_path, gaussian):
     source, data, fitted = WEATHER, tmp_path / "drawn.csv", tmp_path / "fitted.json"

@@ -192,6 +192,12 @@ def test_divergence_stops_the_run_and_is_reported(method, coupling):
     assert result.iterations <= (1000 if coupling < 0 else 50)
 
 
+def test_with_no_potential_an_indefinite_matrix_is_still_noticed():
+    with pytest.warns(bm.ConvergenceWarning, match="diverged"):
+        bm.infer(bm.GaussianGraph(1.35 * np.eye(4) - 0.35))
+    assert not bm.infer(bm.GaussianGraph(grid(5)[0])).mean.any()
+
+
 def test_the_default_damps_where_the_plain_run_oscillates():
     precision = 0.35 + 0.65 * np.eye(4)
     result = bm.infer(bm.GaussianGraph(precision, [1, 2, 3, 4]))
