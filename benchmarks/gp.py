@@ -146,8 +146,8 @@ def predict():
         mine = seconds(partial(bm.GPRegressor(OURS, optimizer=None).fit(X, y).predict, test, True))
         theirs = GaussianProcessRegressor(THEIRS, optimizer=None).fit(X, y)
         peers = seconds(partial(theirs.predict, test, True)), seconds(partial(Torch(X, y).predict, test))
-        solve = partial(linalg.solve_triangular, theirs.L_, THEIRS(test, X).T, lower=True, check_finite=False)
-        floor = seconds(solve)
+        solve = partial(linalg.solve_triangular, theirs.L_, lower=True, overwrite_b=True, check_finite=False)
+        floor = min(once(partial(solve, THEIRS(test, X).T))[1] for _ in range(3))
         table.row(rows, mine, *peers, min(peers) / mine, floor, mine / floor)
 
 

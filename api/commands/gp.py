@@ -84,7 +84,7 @@ def fit(
     \b
     Examples:
       beliefmesh gp fit train.csv --target strength -o model.bm
-      beliefmesh gp fit sales.csv --kernel "rbf + rbf * periodic(period=1)" -o model.bm
+      beliefmesh gp fit sales.csv --kernel "rbf + rbf * periodic(period=1) + rq" -o model.bm
       beliefmesh gp fit large.parquet --inducing 1000 --workers 2 -o model.bm
     """
     given = (noise, _mean(mean), inducing, solver, tol, max_iter, memory_limit)

@@ -9,7 +9,13 @@ if TYPE_CHECKING:
 
 _Z95 = 1.959963984540054
 _MOST_FEATURES_SHOWN = 50
-_WORDS_FOR_SOLVER = {"cholesky": "Cholesky", "tiled": "tiled Cholesky", "cg": "conjugate gradients"}
+_WORDS_FOR_METHOD = {
+    "cholesky": "Cholesky",
+    "tiled": "tiled Cholesky",
+    "cg": "conjugate gradients",
+    "laplace": "Laplace's method",
+    "ep": "expectation propagation",
+}
 
 
 def describe_fit(model: Any, layout: "DataLayout") -> str:
@@ -30,7 +36,8 @@ def _classifier_lines(model: Any) -> list[str]:
     names = [""] if len(model.kernels_) == 1 else [f" for {label}" for label in model.classes_]
     return [
         *(f"Kernel{name}: {kernel}" for name, kernel in zip(names, model.kernels_, strict=True)),
-        "Posterior: Laplace's approximation" + ("" if model.converged_ else ", NOT converged"),
+        f"Posterior: approximate, by {_WORDS_FOR_METHOD[model.inference_]}"
+        + ("" if model.converged_ else ", NOT converged"),
         f"Log marginal likelihood: {model.log_marginal_likelihood_:.3f}",
     ]
 
@@ -39,7 +46,7 @@ def _regressor_lines(model: Any) -> list[str]:
     likelihood = f"{model.log_marginal_likelihood_:.3f}"
     if model.exact_:
         steps = f" in {model.n_iter_} iterations" if model.solver_ == "cg" else ""
-        posterior = f"by {_WORDS_FOR_SOLVER[model.solver_]}{steps}, residual {model.residual_:.1e}"
+        posterior = f"by {_WORDS_FOR_METHOD[model.solver_]}{steps}, residual {model.residual_:.1e}"
         posterior = f"exact, {posterior}" if model.converged_ else posterior
     else:
         posterior, likelihood = (

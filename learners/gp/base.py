@@ -94,7 +94,9 @@ class GaussianProcess(KernelEstimator):
         random: np.random.Generator,
     ) -> Kernel:
         executor = self._fit_executor()
-        problem = Problem(evidence, *tabulated(starts.kernel, data, executor), starts.bounds, self.optimizer)
+        problem = Problem(
+            evidence, *tabulated(starts.kernel, data, executor), starts.bounds, starts.units, self.optimizer
+        )
         summit = maximise(problem, starts, self.n_restarts_optimizer, random, executor)
         self.n_learning_rows_ = len(data)
         if not summit.converged and np.isfinite(summit.log_likelihood):

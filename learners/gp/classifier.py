@@ -15,28 +15,38 @@ from beliefmesh.kernels.base import Kernel, Prepared
 from beliefmesh.kernels.items import count_items
 from beliefmesh.learners.base import input_errors
 from beliefmesh.learners.gp.base import OPTIMIZER, GaussianProcess, check_count, prior_covariance
-from beliefmesh.learners.gp.laplace import LaplaceEvidence, expected_logistic, require_room
+from beliefmesh.learners.gp.laplace import LaplaceEvidence, require_room
 from beliefmesh.learners.gp.learning import evaluate
+from beliefmesh.learners.gp.logistic import expected_logistic
 from beliefmesh.learners.gp.posterior import ExactPosterior
+from beliefmesh.learners.gp.propagation import propagate
 from beliefmesh.learners.gp.starts import completed, starting_points
 from beliefmesh.learners.gp.system import Settings
 from beliefmesh.learners.gp.targets import squeezed
 from beliefmesh.learners.gp.terms import Relevance
 
+_INFERENCES = ("auto", "laplace", "ep")
 _START_VARIANCE = 4.0  # of the log odds
 
 
 class GPClassifier(ClassifierMixin, GaussianProcess):
-    """Class probabilities by Laplace's approximation under the logistic link, as in scikit-learn.
+    """Class probabilities under the logistic link. Hyperparameters maximise Laplace's approximate likelihood.
 
-    With more than two classes, each is told from the rest under hyperparameters of its own, which are in
-    `kernels_`. `max_iter_predict` bounds Newton's iterations. The other parameters are `GPRegressor`'s.
+    With more than two classes, each is told from the rest under hyperparameters of its own, in `kernels_`.
+
+    Args:
+        inference: The posterior behind the predictions: "laplace", which gives scikit-learn's numbers, or
+            "ep", whose probabilities are nearer the truth. "auto" is "ep" after learning, and else "laplace".
+        max_iter_predict: Most iterations of Newton's method, and most sweeps of expectation propagation.
+
+    The other parameters are `GPRegressor`'s.
     """
 
     def __init__(
         self,
         kernel: Any = None,
         *,
+        inference: str = "auto",
         optimizer: Any = OPTIMIZER,
         n_restarts_optimizer: int = 0,
         learning_rows: int | None = 3000,
@@ -46,11 +56,13 @@ class GPClassifier(ClassifierMixin, GaussianProcess):
         cluster: Any = None,
     ) -> None:
         self.kernel, self.optimizer, self.n_restarts_optimizer = kernel, optimizer, n_restarts_optimizer
-        self.learning_rows, self.max_iter_predict = learning_rows, max_iter_predict
+        self.inference, self.learning_rows, self.max_iter_predict = inference, learning_rows, max_iter_predict
         self.copy_X_train, self.random_state, self.cluster = copy_X_train, random_state, cluster
 
     def fit(self, X: Any, y: Any) -> Self:
         check_count("max_iter_predict", self.max_iter_predict, 1)
+        if self.inference not in _INFERENCES:
+            raise InputError(f"inference must be one of {_INFERENCES}, not {self.inference!r}.")
         self._require_target(y)
         X, random = self._training_items(X), self._random(self.random_state)
         self._fit_classes(y, count_items(X))
@@ -58,12 +70,13 @@ class GPClassifier(ClassifierMixin, GaussianProcess):
         self.X_train_, self.exact_ = X.copy() if self.copy_X_train else X, False
         if learning := self._is_learning():
             self.kernel_ = completed(self.kernel_, intercept=True, noise=False)
+        self.inference_ = ("ep" if learning else "laplace") if self.inference == "auto" else self.inference
         data = self.kernel_.prepare(self.X_train_)
         self.kernels_ = (
             self._learned_kernels(data, random) if learning else [self.kernel_] * len(self._tasks())
         )
         self._posteriors = [
-            self._find_mode(*task, data) for task in zip(self.kernels_, self._tasks(), strict=True)
+            self._infer(*task, data) for task in zip(self.kernels_, self._tasks(), strict=True)
         ]
         if len(self.kernels_) == 1:
             self.kernel_ = self.kernels_[0]
@@ -94,14 +107,16 @@ class GPClassifier(ClassifierMixin, GaussianProcess):
         evidences = (partial(LaplaceEvidence, task[subset], self.max_iter_predict) for task in self._tasks())
         return [self._learn(starts, data[subset], evidence, random) for evidence in evidences]
 
-    def _find_mode(self, kernel: Kernel, positive: np.ndarray, data: Prepared) -> ExactPosterior:
+    def _infer(self, kernel: Kernel, positive: np.ndarray, data: Prepared) -> ExactPosterior:
         evidence = LaplaceEvidence(positive, self.max_iter_predict, data)
         with blas_threads(1):
             evidence.value(kernel)
-        self.n_iter_ = max(self.n_iter_, evidence.iterations)
-        if not evidence.converged:
-            self._warn_unconverged(f"Newton's method had not found the mode after {self.n_iter_} iterations.")
-        posterior = evidence.posterior()
+            posterior, iterations, converged = evidence.posterior(), evidence.iterations, evidence.converged
+            if self.inference_ == "ep":
+                posterior, iterations, converged = propagate(evidence, self.max_iter_predict)
+        self.n_iter_ = max(self.n_iter_, iterations)
+        if not converged:
+            self._warn_unconverged(f"The posterior had not settled after {iterations} iterations.")
         self._release(posterior)
         return posterior
 

@@ -19,8 +19,8 @@ from beliefmesh.learners.gp.starts import Starts
 from beliefmesh.learners.gp.system import NotPositiveDefiniteError
 
 _MOST_STEPS = 1000
-_LEAST_GAIN = 2e-9  # of a step, in log likelihood per row
-_LEAST_SLOPE = 1e-3  # in log likelihood per unit of theta
+_LEAST_GAIN = 5e-6  # of a step, in log likelihood
+_LEAST_SLOPE = 2e-3  # in log likelihood per unit of theta
 _RESTART_REACH = 3.0  # in theta, on either side of a candidate start
 
 
@@ -37,6 +37,7 @@ class Problem(NamedTuple):
     kernel: Kernel
     data: Prepared
     bounds: np.ndarray
+    units: np.ndarray
     optimizer: Any
 
 
@@ -63,7 +64,7 @@ def maximise(
     if not restarts:
         return _climb(starts.thetas, problem)
     drawn = starts.thetas[random.integers(len(starts.thetas), size=restarts)]
-    low, high = (np.clip(drawn + reach, *problem.bounds.T) for reach in (-_RESTART_REACH, _RESTART_REACH))
+    low, high = (np.clip(drawn + side * _RESTART_REACH, *problem.bounds.T) for side in (-1, 1))
     candidates = [starts.thetas, *random.uniform(low, high)[:, None]]
     summits = []
     with Progress("Restarts", len(candidates)) as bar:
@@ -88,32 +89,33 @@ def _climb(candidates: np.ndarray, problem: Problem) -> Summit:
         if callable(problem.optimizer):
             theta, least = problem.optimizer(loss, start, bounds=problem.bounds)
             return Summit(np.asarray(theta, float), -float(least), True)
-        return _descend(loss, start, problem.bounds, len(problem.data))
+        return _descend(loss, start, problem)
 
 
-def _descend(loss: Callable[..., Any], start: np.ndarray, bounds: np.ndarray, rows: int) -> Summit:
-    """L-BFGS-B on the loss divided by its first slope.
+def _descend(loss: Callable[..., Any], start: np.ndarray, problem: Problem) -> Summit:
+    """L-BFGS-B on the loss divided by its first slope, over steps from the start.
 
     Between bounds, its first step is the whole gradient, which would otherwise land on a far plateau.
     """
-    first, slope = loss(start)
+    (first, slope), units = loss(start), problem.units
     if not np.isfinite(first):
         return Summit(start, -np.inf, False)
-    scale = max(float(np.abs(slope).max()), rows / 10, 1.0)
+    scale = max(float(np.abs(slope * units).max()), len(problem.data) / 10, 1.0)
 
-    def scaled(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = (first, slope) if np.array_equal(theta, start) else loss(theta)
-        return ((value - first) / scale, gradient / scale) if np.isfinite(value) else (1.0, 0 * slope)
+    def scaled(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = loss(start + steps * units) if steps.any() else (first, slope)
+        return ((value - first) / scale, gradient * units / scale) if np.isfinite(value) else (1.0, 0 * slope)
 
     options = {
         "maxiter": _MOST_STEPS,
         "maxcor": 30,
-        "ftol": _LEAST_GAIN * rows / scale,
+        "ftol": _LEAST_GAIN / scale,
         "gtol": _LEAST_SLOPE / scale,
     }
-    result = minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    bounds = (problem.bounds - start[:, None]) / units[:, None]
+    result = minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     # Status 2 is a line search that finds no gain even along the gradient: the top, to within rounding.
-    return Summit(result.x, -(first + scale * float(result.fun)), result.status != 1)
+    return Summit(start + result.x * units, -(first + scale * float(result.fun)), result.status != 1)
 
 
 class _Table(Kernel):

@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from beliefmesh.base.budget import parse_size, require_memory
 from beliefmesh.base.errors import InputError, suggest
 from beliefmesh.base.execution import Executor
-from beliefmesh.kernels.base import Kernel, Prepared
+from beliefmesh.kernels.base import Kernel
 from beliefmesh.kernels.items import as_items, count_items
 from beliefmesh.learners.gp.base import OPTIMIZER, GaussianProcess, check_count, prior_covariance
 from beliefmesh.learners.gp.inducing import InducingPosterior
@@ -18,7 +18,7 @@ from beliefmesh.learners.gp.learning import evaluate
 from beliefmesh.learners.gp.likelihood import GaussianEvidence
 from beliefmesh.learners.gp.posterior import SOLVERS, ExactPosterior
 from beliefmesh.learners.gp.starts import completed, starting_points, with_periods
-from beliefmesh.learners.gp.system import Settings, System, white_noise
+from beliefmesh.learners.gp.system import Settings, System
 from beliefmesh.learners.gp.targets import Scaling, check_noise, check_targets, given_mean, squeezed
 from beliefmesh.learners.gp.terms import Relevance, linear_posterior
 
@@ -203,11 +203,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
         means = scaling.means(means) + given_mean(self.mean, X, shape[1])
         if spread is None:
             return means, None
-        noise = self._new_noise(kernel, test, include_noise)
         covariance = prior_covariance(kernel.without_noise(), test, full)
+        diagonal = np.einsum("ii->i", covariance) if full else covariance
+        noise = self._common_noise("Add it yourself.") if include_noise else 0.0
+        if include_noise or include_noise is None:
+            noise += np.maximum(kernel.diagonal(test) - diagonal, 0)
         if not prior:
             covariance -= self._posterior.explained(test, full, settings)
-        diagonal = np.einsum("ii->i", covariance) if full else covariance
         diagonal[:] = np.maximum(diagonal, 0) + noise
         return means, scaling.variances(covariance)
 
@@ -219,11 +221,6 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
         kernel, targets = self._resolve(), self.n_targets or 1
         X = as_items(X, kernel.kind)
         return kernel.fitted(X), X, Scaling(np.zeros(targets), np.ones(targets))
-
-    def _new_noise(self, kernel: Kernel, test: Prepared, include_noise: bool | None) -> np.ndarray | float:
-        if include_noise is None:
-            return white_noise(kernel, test)
-        return white_noise(kernel, test) + self._common_noise("Add it yourself.") if include_noise else 0.0
 
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, *, include_noise: bool | None = None

@@ -11,7 +11,7 @@ from beliefmesh.kernels.dot import Linear
 from beliefmesh.kernels.special import Constant, White
 from beliefmesh.kernels.stationary import Periodic
 from beliefmesh.kernels.tiles import spans
-from beliefmesh.kernels.vectors import dense
+from beliefmesh.kernels.vectors import column_spread, dense
 from beliefmesh.learners.gp.terms import is_radial, terms
 
 _AMPLITUDES = ("variance", "value")
@@ -51,6 +51,7 @@ class Starts(NamedTuple):
     kernel: Kernel
     thetas: np.ndarray
     bounds: np.ndarray
+    units: np.ndarray  # a step in each entry of theta that changes the model about as much as any other
 
 
 def starting_points(kernel: Kernel, X: Any, variance: float) -> Starts:
@@ -82,7 +83,18 @@ def starting_points(kernel: Kernel, X: Any, variance: float) -> Starts:
         thetas = np.vstack([given.theta, thetas])
     limits = np.array([each.bounds for each in (given, scaled, scaled.with_theta(thetas[-1]))])
     bounds = np.c_[limits[..., 0].min(axis=0), limits[..., 1].max(axis=0)]
-    return Starts(given, np.clip(thetas, *bounds.T), bounds)
+    return Starts(given, np.clip(thetas, *bounds.T), bounds, _units(given, X))
+
+
+def _units(kernel: Kernel, X: Any) -> np.ndarray:
+    """A change of period shifts the phase by as many times more as the data has cycles."""
+    cycles = {
+        f"{term.path}period": 20 * column_spread(X[:, term.columns]).max() / term.kernel.period
+        for term in terms(kernel)
+        if isinstance(term.kernel, Periodic) and term.kernel.period
+    }
+    free = (each for each in kernel.hyperparameters if not each.fixed)
+    return 1 / np.array([max(cycles.get(each.name, 1.0), 1.0) for each in free for _ in each.value])
 
 
 def _blank(kernel: Kernel, radial_path: str) -> Kernel:

@@ -38,12 +38,14 @@ class System(NamedTuple):
 
     def all_noise(self) -> np.ndarray:
         """The variance of each observation around the function, white terms of the kernel included."""
-        return self.added + white_noise(self.kernel, self.data)
+        white = self.kernel.diagonal(self.data) - self.kernel.without_noise().diagonal(self.data)
+        return self.added + np.maximum(white, 0)
 
     def gram(self, executor: Executor | None = None, test: Prepared | None = None) -> Gram:
         """The kernel's matrix, or that of `test` against the data, on the cluster if it is worth sending."""
         values = self.size * (self.size if test is None else len(test))
-        where = executor if self.kernel.costly or values >= _WORTH_SENDING else None
+        distributed = executor is not None and executor.distributed
+        where = executor if distributed and (values >= _WORTH_SENDING or self.kernel.costly) else None
         if test is None:
             return Gram(self.kernel, self.data, None, where)
         return Gram(self.kernel, test, self.data, where)
@@ -63,11 +65,6 @@ class System(NamedTuple):
             f"{self.kernel} is not positive definite on this data, even with {jitter:.2g} added to the "
             "diagonal. A Gaussian process needs a kernel that meets Mercer's condition."
         )
-
-
-def white_noise(kernel: Kernel, data: Prepared) -> np.ndarray:
-    """The part of each k(x, x) that comes from white terms."""
-    return np.maximum(kernel.diagonal(data) - kernel.without_noise().diagonal(data), 0)
 
 
 class Settings(NamedTuple):

@@ -1,5 +1,15 @@
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  (brings the second BLAS)
+
+from beliefmesh.base.native import blas_threads
+
+
+@pytest.fixture(autouse=True)
+def serial_blas():
+    """On a busy machine, the library's spinning threads slow scikit-learn's small fits a hundredfold."""
+    with blas_threads(1):
+        yield
 
 
 @pytest.fixture

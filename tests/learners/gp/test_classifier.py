@@ -5,11 +5,13 @@ from scipy import integrate, special, stats
 from sklearn.datasets import load_wine
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process import kernels as sk
+from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import beliefmesh as bm
 from beliefmesh.kernels import RBF, Spectrum
-from beliefmesh.learners.gp.laplace import expected_logistic
+from beliefmesh.learners.gp.logistic import expected_logistic
+from beliefmesh.learners.gp.propagation import _matching_sites
 
 
 @pytest.mark.parametrize("cuts", [[1.0], [0.3, 1.5]])
@@ -43,8 +45,36 @@ def test_raw_columns_of_several_classes(tmp_path):
     X, y = load_wine(return_X_y=True)
     model = bm.GPClassifier().fit(X[::2], y[::2])
     assert model.score(X[1::2], y[1::2]) > 0.92
+    assert log_loss(y[1::2], model.predict_proba(X[1::2])) < 0.1  # Laplace's posterior gives 0.47
     bm.save(model, tmp_path / "wine.bm")
     assert_allclose(bm.load(tmp_path / "wine.bm").predict_proba(X), model.predict_proba(X), atol=1e-9)
+
+
+def test_expectation_propagation_is_near_the_true_posterior():
+    X, y, kernel = np.linspace(-2, 2, 7)[:, None], np.array([0, 0, 1, 0, 1, 1, 1]), 25.0 * RBF(1.0)
+    latent = np.random.default_rng(0).multivariate_normal(np.zeros(7), kernel(X), 400_000)
+    weights = special.expit((2 * y - 1) * latent).prod(axis=1)
+    expected = np.average(special.expit(latent), axis=0, weights=weights)
+    ep, laplace = (
+        bm.GPClassifier(kernel, optimizer=None, inference=name).fit(X, y) for name in ("ep", "laplace")
+    )
+    assert ep.converged_
+    assert (
+        abs(ep.predict_proba(X)[:, 1] - expected).max()
+        < 0.02
+        < 0.05
+        < abs(laplace.predict_proba(X)[:, 1] - expected).max()
+    )
+
+
+@pytest.mark.parametrize(("mean", "variance"), [(0.3, 1.0), (-40, 2.0), (-60, 30.0), (-5, 400.0), (9, 5.0)])
+def test_sites_match_the_tilted_moments(mean, variance):
+    grid = np.linspace(-200, 200, 40_001)
+    weights = special.softmax(special.log_expit(grid) - (grid - mean) ** 2 / (2 * variance))
+    precision, shift = _matching_sites(np.array([mean]), np.array([variance]), np.ones(1))
+    matched = 1 / (1 / variance + precision[0])
+    expected = weights @ grid, weights @ (grid - weights @ grid) ** 2
+    assert_allclose((matched * (mean / variance + shift[0]), matched), expected, rtol=1e-4)
 
 
 def test_strings():
