@@ -1,5 +1,6 @@
 """The files of the commands that fit a model and then apply it: models, test sets and predictions."""
 
+import copy
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -55,8 +56,13 @@ def read_training(path: Path, target: str | None, **options: Any) -> "Dataset":
 
 def save_model(path: Path, model: Any, layout: "DataLayout", **metadata: Any) -> None:
     """Save a model with what is needed to read test files as its training file was read."""
+    import numpy as np
+
     from beliefmesh.saving import save
 
+    if layout.kind == "vectors" and layout.names:  # so that in Python too, columns out of order are noticed
+        model = copy.copy(model)
+        model.feature_names_in_ = np.array(layout.names, object)
     save(model, path, {"layout": layout._asdict(), **metadata})
 
 
