@@ -88,5 +88,5 @@ def _run(ip: str, cpus: int | None, options: list[str]) -> None:
     try:
         with on_loopback() if ip_address(ip).is_loopback else nullcontext():
             start.main(options, standalone_mode=False)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except Exception as error:  # Ray raises plain ones
         raise ClusterError(f"Ray could not start on {ip}: {error}") from None
