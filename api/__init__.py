@@ -36,15 +36,20 @@ _NAMES_FOR_MODULE = {
     "nodes.bayesian": ("BayesianNetwork",),
     "nodes.gaussian": ("GaussianGraph",),
     "nodes.graph": ("FactorGraph",),
+    "scheduler.anytime.decomposition": ("DualDecomposition",),
     "scheduler.bp.channel": ("Conditions",),
     "scheduler.bp.method": ("LoopyBP",),
     "scheduler.exact.methods": ("JunctionTree", "VariableElimination"),
     "series": ("read_series", "write_series"),
     "saving": ("load", "save"),
     "scheduler.result": ("Result",),
+    "scheduler.variational.generalized": ("GeneralizedBP",),
+    "scheduler.variational.loop_corrected": ("LoopCorrectedBP",),
+    "scheduler.variational.meanfield": ("MeanField",),
+    "scheduler.variational.weighted": ("WeightedMiniBuckets",),
 }
 _MODULE_FOR_NAME = {name: module for module, names in _NAMES_FOR_MODULE.items() for name in names}
-_SUBPACKAGES = ("kernels", "models")
+_SUBPACKAGES = ("factors", "kernels", "models", "rules")
 
 __all__ = sorted([*_MODULE_FOR_NAME, *_SUBPACKAGES])
 

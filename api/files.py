@@ -46,10 +46,15 @@ def write(model: Model, path: PathLike) -> None:
     """Write a model, whole or not at all, in any format that `read` takes.
 
     Every number is kept exactly. UAI and .fg files hold no names, and the others only Bayesian networks.
+    Structured factors are written as tables: see `FrozenGraph.as_tables`.
     """
     if not hasattr(model, "freeze"):
         raise InputError(f"write takes a discrete model and then a path, not a {type(model).__name__} first.")
-    write_text(path, model_format(path).lines(model))
+    write_text(path, model_format(path).lines(_with_tables(model)))
+
+
+def _with_tables(model: Model) -> Model:
+    return graph.as_tables() if (graph := model.freeze()).is_structured else model
 
 
 def model_format(path: PathLike) -> ModuleType:

@@ -2,16 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from beliefmesh.base.errors import ConvergenceWarning, InputError, suggest
 from beliefmesh.base.execution import Executor
+from beliefmesh.nodes.evidence import GivenEvidence
 from beliefmesh.nodes.graph import Model
 from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.problems import checked_settings, make_problem
-from beliefmesh.scheduler.problem import Method
+from beliefmesh.scheduler.problem import Method, Problem
 from beliefmesh.scheduler.result import Result
 
 if TYPE_CHECKING:
@@ -22,12 +23,17 @@ PUBLIC_NAME_FOR_METHOD = {
     "jt": "JunctionTree",
     "exact": "JunctionTree",
     "ve": "VariableElimination",
+    "gbp": "GeneralizedBP",
+    "lcbp": "LoopCorrectedBP",
+    "mf": "MeanField",
+    "wmb": "WeightedMiniBuckets",
+    "dual": "DualDecomposition",
 }
 
 
 def infer(
     graph: "Model | GaussianGraph",
-    evidence: Mapping[Any, Any] | None = None,
+    evidence: GivenEvidence = None,
     *,
     task: str = "marginals",
     query: Iterable[VariableKey] | None = None,
@@ -45,6 +51,8 @@ def infer(
     Args:
         graph: A `FactorGraph`, a `BayesianNetwork` or a `GaussianGraph`.
         evidence: For each observed variable, a state's name, its index, or a likelihood for each state.
+            Or an array for all variables: (n,) states with -1 for unobserved, or (n, states) likelihoods.
+            Or a pair of some variables and such an array for them.
         task: "marginals", "map" (the most probable assignment) or "log_z".
         query: The variables of a joint or marginal-MAP query.
         method: A method such as `LoopyBP(damping=0.2)`, or a short name such as "bp".
@@ -71,19 +79,28 @@ def infer(
         from beliefmesh.scheduler.gaussian.solve import GaussianProblem, solve
 
         problem = GaussianProblem(
-            graph=model, evidence=evidence, query=query, **checked_settings(**limits), **start
+            graph=model, evidence=cast(Any, evidence), query=query, **checked_settings(**limits), **start
         )
-        result = solve(problem, None if method is None else _resolve_method(method))
+        result = solve(problem, None if method is None else resolve_method(method))
     else:
-        result = _resolve_method(method).solve(
-            make_problem(model, evidence, query=query, seed=seed, **limits, **start)
+        result = solve_discrete(
+            resolve_method(method), make_problem(model, evidence, query=query, seed=seed, **limits, **start)
         )
     if not result.converged:
         warnings.warn(result.status(), ConvergenceWarning, stacklevel=2)
     return result
 
 
-def _resolve_method(method: Method | str | None) -> Method:
+def solve_discrete(method: Method, problem: Problem) -> Result:
+    """The one place where a method that reads tables meets factors that have none."""
+    if not problem.graph.is_structured:
+        return method.solve(problem)
+    from beliefmesh.scheduler import tabulated
+
+    return tabulated.solve(method, problem)
+
+
+def resolve_method(method: Method | str | None) -> Method:
     if method is None:
         from beliefmesh.scheduler.default import Automatic
 

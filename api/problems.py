@@ -1,14 +1,14 @@
 """Checking the arguments that all inference calls share."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, get_args
 
 from beliefmesh.base.budget import parse_size
 from beliefmesh.base.errors import InputError, suggest
 from beliefmesh.base.execution import Executor
 from beliefmesh.base.threads import executor_for
-from beliefmesh.nodes.evidence import resolve_evidence, resolve_token
+from beliefmesh.nodes.evidence import GivenEvidence, resolve_evidence, resolve_token
 from beliefmesh.nodes.graph import Model
 from beliefmesh.nodes.variables import VariableKey, Variables
 from beliefmesh.scheduler.problem import Problem, Task
@@ -16,7 +16,7 @@ from beliefmesh.scheduler.problem import Problem, Task
 
 def make_problem(
     graph: Model,
-    evidence: Mapping[Any, Any] | None,
+    evidence: GivenEvidence,
     *,
     task: str = "marginals",
     query: Iterable[VariableKey] | None = None,

@@ -94,7 +94,7 @@ def in_factor_order(graph: FrozenGraph, as_text: Callable[[FactorGroup], list[st
     """The text of all factors by id, in large pieces. `as_text` may give one text for a whole group."""
     for start in range(0, graph.num_factors, _FACTORS_AT_ONCE):
         texts = np.empty(min(_FACTORS_AT_ONCE, graph.num_factors - start), dtype=object)
-        for group in graph.groups:
+        for group in graph.tables:
             part = group.select(slice(*np.searchsorted(group.ids, [start, start + len(texts)])))
             if len(part):
                 texts[part.ids - start] = np.array(as_text(part), dtype=object)

@@ -97,7 +97,7 @@ def _find_tables(file: NumberFile, at: int, sizes: NDArray[np.float64]) -> NDArr
 
 def _is_normalised(graph: FrozenGraph) -> bool:
     with np.errstate(over="ignore"):
-        return all(np.abs(group.values.sum(axis=-1) - 1).max() <= _NORMALISED for group in graph.groups)
+        return all(np.abs(group.values.sum(axis=-1) - 1).max() <= _NORMALISED for group in graph.tables)
 
 
 def lines(model: Model) -> Iterator[str]:

@@ -53,12 +53,12 @@ class _Tables:
 
     def given(self) -> NDArray[np.float64]:
         flat = np.empty(self.starts[-1])
-        for group, places in zip(self.graph.groups, self._places, strict=True):
+        for group, places in zip(self.graph.tables, self._places, strict=True):
             flat[places] = group.values.reshape(len(group.values), -1)
         return flat
 
     def graph_of(self, flat: NDArray[np.float64]) -> FrozenGraph:
-        pairs = zip(self.graph.groups, self._places, strict=True)
+        pairs = zip(self.graph.tables, self._places, strict=True)
         groups = [replace(group, values=flat[places].reshape(-1, *group.shape)) for group, places in pairs]
         return replace(self.graph, groups=tuple(groups))
 

@@ -54,7 +54,7 @@ class BayesianNetwork:
         if (network := cls._over(graph.variables))._adopt(graph):
             return network
         network = cls._over(graph.variables)  # factor by factor, which finds what is wrong
-        for group in graph.groups:
+        for group in graph.tables:
             if not group.shape:
                 raise InputError(f"Factor {group.ids[0]} has no variables.")
             with np.errstate(over="ignore"):
@@ -182,7 +182,7 @@ class BayesianNetwork:
         """Take over whole groups, if factor v is the table of variable v and nothing is wrong."""
         groups = []
         with np.errstate(over="ignore"):
-            for group in graph.groups:
+            for group in graph.tables:
                 if group.is_log or group.shared or not group.shape or not group.values.min() >= 0:
                     return False
                 values, miss = _normalised(group.values)

@@ -1,21 +1,46 @@
 """Observations, checked against a model's variables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import ImpossibleEvidenceError, InputError
+from beliefmesh.nodes.frozen import FactorGroup
+from beliefmesh.nodes.logs import log_of
 from beliefmesh.nodes.tables import as_numbers
 from beliefmesh.nodes.variables import Variables
 
+UNOBSERVED = -1
 _MOST_DESCRIBED = 12
 
 
 class Token(str):
     """A word from a file or the command line: a name, or an index where the model has no such names."""
+
+
+class Likelihoods(Mapping[int, NDArray[np.float64]]):
+    """Soft evidence as arrays: row i of `rows` is about variable `ids[i]`, and is padded with zeros."""
+
+    def __init__(self, ids: NDArray[np.int64], rows: NDArray[np.float64], sizes: NDArray[np.int32]) -> None:
+        self.ids, self.rows, self._sizes = ids, rows, sizes
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.ids.tolist())
+
+    def __getitem__(self, variable: int) -> NDArray[np.float64]:
+        row = self._row_for_id[variable]
+        return self.rows[row, : self._sizes[row]]
+
+    @cached_property
+    def _row_for_id(self) -> dict[int, int]:
+        return {variable: row for row, variable in enumerate(self)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +55,30 @@ class Evidence:
 
     def log_likelihood(self, assignment: NDArray[np.integer]) -> float:
         """What the soft evidence adds to the log score of an assignment."""
-        with np.errstate(divide="ignore"):
-            return float(sum(np.log(weights[assignment[v]]) for v, weights in self.soft.items()))
+        if isinstance(self.soft, Likelihoods):
+            return float(log_of(self.soft.rows[np.arange(len(self.soft)), assignment[self.soft.ids]]).sum())
+        return float(log_of([weights[assignment[v]] for v, weights in self.soft.items()]).sum())
+
+    def as_factors(self, cardinalities: NDArray[np.int32]) -> list[FactorGroup]:
+        """The observations as unary factors: one group for each number of states, ordered by variable."""
+        if not self:
+            return []
+        hard, soft = np.fromiter(self.hard, np.int64, len(self.hard)), self.soft
+        soft_ids = soft.ids if isinstance(soft, Likelihoods) else np.fromiter(soft, np.int64, len(soft))
+        ids = np.concatenate([soft_ids, hard])
+        observed, groups = np.fromiter(self.hard.values(), np.int64, len(hard)), []
+        for states in np.flatnonzero(np.bincount(cardinalities[ids])).tolist():
+            fits = cardinalities[ids] == states
+            is_soft, is_hard = fits[: len(soft)], fits[len(soft) :]
+            if isinstance(soft, Likelihoods):
+                weights = soft.rows[:, :states].compress(is_soft, axis=0)
+            else:
+                weights = np.array([soft[variable] for variable in soft_ids[is_soft].tolist()])
+            rows = np.concatenate([weights.reshape(-1, states), observed[is_hard, None] == np.arange(states)])
+            order = ids[fits].argsort(kind="stable")
+            scopes = ids[fits][order, None].astype(np.int32)
+            groups.append(FactorGroup(np.arange(len(order)), scopes, rows.take(order, axis=0), is_log=False))
+        return groups
 
     def describe(self, variables: Variables, only: Iterable[int] | None = None) -> str:
         """The observations, or those of some variables, as text for a message."""
@@ -44,19 +91,32 @@ class Evidence:
         return ", ".join(words) + more
 
 
+GivenEvidence = Mapping[Any, Any] | NDArray[Any] | tuple[Any, Any] | Evidence | None
+
+
 def resolve_token(variables: Variables, key: Any) -> int:
     """The id of a variable given by name, by id or by a `Token`."""
     return variables.id_of(_index_if_unnamed(key, has_names=bool(variables.name_for_id)))
 
 
-def resolve_evidence(variables: Variables, given: Mapping[Any, Any] | Evidence | None) -> Evidence:
-    """Check a user's mapping from variable to state name, state index or sequence of likelihoods."""
+def resolve_evidence(variables: Variables, given: GivenEvidence) -> Evidence:
+    """Check a user's mapping from variable to state name, state index or sequence of likelihoods.
+
+    In its place may stand an array with a state or a row of likelihoods for every variable, or a pair of
+    some variables and such an array for them.
+    """
+    if isinstance(given, np.ndarray):
+        return _from_arrays(variables, np.arange(len(variables)), given)
+    if isinstance(given, tuple) and len(given) == 2 and all(np.iterable(part) for part in given):
+        return _from_arrays(variables, _distinct_ids(variables, given[0]), given[1])
     if isinstance(given, Evidence):
         return given
     if given is None:
         return Evidence()
-    if not hasattr(given, "items"):
-        raise InputError(f"Evidence is a mapping from variable to state, not a {type(given).__name__}.")
+    if isinstance(given, tuple) or not hasattr(given, "items"):
+        raise InputError(
+            f"Evidence is a mapping from variable to state, or an array, not a {type(given).__name__}."
+        )
     hard: dict[int, int] = {}
     soft: dict[int, NDArray[np.float64]] = {}
     for key, value in given.items():
@@ -74,6 +134,46 @@ def resolve_evidence(variables: Variables, given: Mapping[Any, Any] | Evidence |
         else:
             soft[variable] = _checked_likelihoods(variables, variable, value)
     return Evidence(hard, soft)
+
+
+def _distinct_ids(variables: Variables, keys: Any) -> NDArray[np.int64]:
+    ids = np.arange(keys.start, keys.stop, keys.step) if isinstance(keys, range) else keys
+    if isinstance(keys, str):
+        raise InputError("A pair of evidence has a list of variables first. For one variable, use a mapping.")
+    if not (isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" and ids.ndim == 1 and ids.size):
+        ids = np.array([variables.id_of(key) for key in keys], dtype=np.int64)
+    for extreme in (ids.min(), ids.max()) if len(ids) else ():
+        variables.id_of(extreme)
+    ids = ids.astype(np.int64)
+    if (counts := np.bincount(ids, minlength=1)).max() > 1:
+        raise InputError(f"Variable {variables.label(int(counts.argmax()))} is observed twice.")
+    return ids
+
+
+def _from_arrays(variables: Variables, ids: NDArray[np.int64], given: Any) -> Evidence:
+    values, sizes = as_numbers(given, "An array of evidence"), variables.cardinalities[ids]
+    dtype = np.asarray(given).dtype
+    if not len(ids) and not values.size:
+        return Evidence()
+    if values.shape == ids.shape and dtype.kind != "f":
+        states = values.astype(np.int64)
+        if (wrong := (states < UNOBSERVED) | (states >= sizes)).any():
+            variables.state_index(int(ids[wrong.argmax()]), states[wrong.argmax()])
+        seen = states != UNOBSERVED
+        return Evidence(dict(zip(ids[seen].tolist(), states[seen].tolist(), strict=True)))
+    shape = (len(ids), int(sizes.max(initial=1)))
+    if values.shape != shape:
+        raise InputError(
+            f"An array of evidence holds {len(ids):,} integer states, with {UNOBSERVED} for unobserved, or "
+            f"likelihoods of shape {shape}. This one has the shape {values.shape} and holds {dtype}."
+        )
+    if sizes.min() < shape[1]:
+        values[np.arange(shape[1]) >= sizes[:, None]] = 0.0
+    if not (values.min() > 0 and values.max() < np.inf):
+        good = ((values >= 0) & (values < np.inf)).all(axis=1) & values.any(axis=1)
+        row = int(good.argmin())
+        _checked_likelihoods(variables, int(ids[row]), values[row, : sizes[row]])
+    return Evidence(soft=Likelihoods(ids, values, sizes))
 
 
 def _index_if_unnamed(key: Any, has_names: bool) -> Any:

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import InputError
+from beliefmesh.nodes.logs import log_of, log_sum
 from beliefmesh.nodes.variables import Variables, offsets_of
 
 if TYPE_CHECKING:
+    from beliefmesh.nodes.rules.factors import DiscreteFactors
     from beliefmesh.nodes.rules.rule import Rule
 
 
@@ -42,8 +44,18 @@ class FactorGroup:
 
     def log_tables(self) -> NDArray[np.float64]:
         """`values` as natural logarithms, with -inf for zero. Do not write to the result."""
-        with np.errstate(divide="ignore"):
-            return self.values if self.is_log else np.log(self.values)
+        return self.values if self.is_log else log_of(self.values)
+
+    def as_table(self) -> Self:
+        return self
+
+    def log_scores(self, assignment: NDArray[np.integer]) -> NDArray[np.float64]:
+        rows = np.zeros(len(self), dtype=np.intp) if self.shared else np.arange(len(self))
+        chosen = self.values[(rows, *assignment[self.scopes].T)]
+        return chosen if self.is_log else log_of(chosen)
+
+    def maximises_exactly(self) -> bool:
+        return True
 
     def select(self, rows: slice | NDArray[np.integer]) -> "FactorGroup":
         values = self.values if self.shared else self.values[rows]
@@ -59,13 +71,9 @@ class FactorGroup:
         lowest, highest = self.values.min(), self.values.max()
         if lowest == zero:
             lowest = self.values.min(where=self.values > zero, initial=highest)
-        return (
-            0.0
-            if lowest == highest
-            else highest - lowest
-            if self.is_log
-            else np.log(highest) - np.log(lowest)
-        )
+        if lowest == highest:
+            return 0.0
+        return highest - lowest if self.is_log else np.log(highest) - np.log(lowest)
 
     def log_beliefs(self, cavities: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
         """Each log table plus its variables' log weights, which are one (m, states) array for each axis."""
@@ -76,10 +84,7 @@ class FactorGroup:
 
     def log_partitions(self, cavities: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
         """For each factor, the log of the sum of its weighted entries."""
-        logs = self.log_beliefs(cavities).reshape(len(self), -1)
-        largest = np.nan_to_num(logs.max(axis=1), neginf=0.0)
-        with np.errstate(divide="ignore"):
-            return largest + np.log(np.exp(logs - largest[:, None]).sum(axis=1))
+        return log_sum(self.log_beliefs(cavities).reshape(len(self), -1))
 
     # The rules are imported late, since they bring in Numba.
     def rule(self, maximum: bool, dtype: np.dtype[Any]) -> "Rule":
@@ -115,7 +120,7 @@ class FrozenGraph:
     """
 
     variables: Variables
-    groups: tuple[FactorGroup, ...]
+    groups: tuple["DiscreteFactors", ...]
     is_bayesian: bool = False
 
     def freeze(self) -> Self:
@@ -138,6 +143,37 @@ class FrozenGraph:
         raise InputError(f"There is no factor {factor}: the model has {self.num_factors}, numbered from 0.")
 
     @cached_property
+    def is_structured(self) -> bool:
+        """Whether any factor has a formula in place of a table."""
+        return not all(isinstance(group, FactorGroup) for group in self.groups)
+
+    def maximises_exactly(self) -> bool:
+        return all(group.maximises_exactly() for group in self.groups)
+
+    def as_tables(self, maximum: bool = False) -> "FrozenGraph":
+        """The same distribution with nothing but tables. Variables and factors keep their ids.
+
+        A factor whose table would be huge becomes several small ones, over variables that are added after
+        the graph's own. Summing over those gives this graph. So does maximising, if `maximum` is asked for.
+        """
+        if not self.is_structured:
+            return self
+        from beliefmesh.nodes.structured.tabulate import tabulate
+
+        if (differs := maximum and not self.maximises_exactly()) not in self._tabulated:
+            self._tabulated[differs] = tabulate(self, differs)
+        return self._tabulated[differs]
+
+    @cached_property
+    def _tabulated(self) -> dict[bool, "FrozenGraph"]:
+        return {}
+
+    @cached_property
+    def tables(self) -> tuple[FactorGroup, ...]:
+        """Each group as tables, however large. Methods get a graph from `as_tables`, where that is free."""
+        return tuple(group.as_table() for group in self.groups)
+
+    @cached_property
     def flat(self) -> FlatFactors:
         arities = np.zeros(self.num_factors, dtype=np.int64)
         for group in self.groups:
@@ -145,9 +181,9 @@ class FrozenGraph:
         scope_offsets = offsets_of(arities)
         scopes = np.empty(scope_offsets[-1], dtype=np.int32)
         table_starts = np.empty(self.num_factors, dtype=np.int64)
-        log_values = np.empty(sum(group.values.size for group in self.groups))
+        log_values = np.empty(sum(group.values.size for group in self.tables))
         start = 0
-        for group in self.groups:
+        for group in self.tables:
             scopes[scope_offsets[group.ids, None] + np.arange(len(group.shape))] = group.scopes
             table_starts[group.ids] = start + np.arange(len(group.values)) * math.prod(group.shape)
             log_values[start : start + group.values.size] = group.log_tables().ravel()
@@ -156,10 +192,4 @@ class FrozenGraph:
 
     def log_score(self, assignment: NDArray[np.integer]) -> float:
         """The natural log of the product of all factors at one state index per variable."""
-        total = 0.0
-        for group in self.groups:
-            rows = np.zeros(len(group), dtype=np.intp) if group.shared else np.arange(len(group))
-            chosen = group.values[(rows, *assignment[group.scopes].T)]
-            with np.errstate(divide="ignore"):
-                total += float((chosen if group.is_log else np.log(chosen)).sum())
-        return total
+        return sum((float(group.log_scores(assignment).sum()) for group in self.groups), 0.0)

@@ -1,9 +1,9 @@
 """The factor graph that users build."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,12 +11,18 @@ from numpy.typing import ArrayLike, NDArray
 from beliefmesh.base.budget import require_memory
 from beliefmesh.base.errors import InputError, TooLargeError
 from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
+from beliefmesh.nodes.merging import merge_batches
+from beliefmesh.nodes.structured.base import Formula
 from beliefmesh.nodes.tables import as_numbers, energies_to_logs, first_bad_entry
 from beliefmesh.nodes.variables import VariableKey, Variables, resolve_variable
 
+if TYPE_CHECKING:
+    from beliefmesh.nodes.rules.factors import DiscreteFactors
+
 MOST_VARIABLES = 2**31 - 1
 MOST_STATES = 2**24
-_WORTH_SHARING = 4096  # table entries saved; below this, one group for the shape is faster
+_MOST_NAMED = 12
+_MOST_COMPARED_IN_PAIRS = 6  # columns of scopes; more are sorted
 
 
 class Model(Protocol):
@@ -30,14 +36,15 @@ class FactorGraph:
 
     Variables and factors get integer ids from 0, in order of creation. Axis i of a table belongs to
     variable i of its scope. A table holds non-negative weights; or natural logarithms, with `log=True`;
-    or energies E, when a `temperature` T is given, so that the weight is exp(-E/T).
+    or energies E, when a `temperature` T is given, so that the weight is exp(-E/T). A formula from
+    `beliefmesh.factors`, such as `potts(0.5)`, can stand in place of a table.
     """
 
     def __init__(self) -> None:
         self._cardinalities = np.empty(16, dtype=np.int32)  # grows by doubling
         self._id_for_name: dict[str, int] = {}
         self._states_for_id: dict[int, tuple[str, ...]] = {}
-        self._batches: list[FactorGroup] = []
+        self._batches: list[DiscreteFactors] = []
         self._frozen: FrozenGraph | None = None
         self.num_variables = 0
         self.num_factors = 0
@@ -99,7 +106,7 @@ class FactorGraph:
     def add_factor(
         self,
         scope: Iterable[VariableKey],
-        table: ArrayLike,
+        table: ArrayLike | Formula,
         *,
         log: bool = False,
         temperature: float | None = None,
@@ -110,6 +117,8 @@ class FactorGraph:
         ids = [resolve_variable(variable, self._id_for_name, self.num_variables) for variable in scope]
         if len(set(ids)) < len(ids):
             raise InputError(f"{self._describe(0, ids)} names a variable twice.")
+        if isinstance(table, Formula) or callable(table):
+            return int(self.add_factors([ids], table, log=log, temperature=temperature)[0])
         values = as_numbers(table, f"The table of factor {self.num_factors}")
         shape = tuple(self._cardinalities[ids].tolist())
         if values.shape != shape:
@@ -117,7 +126,12 @@ class FactorGraph:
         return int(self._append(np.array([ids], dtype=np.int32), values[None], log, temperature)[0])
 
     def add_factors(
-        self, scopes: ArrayLike, tables: ArrayLike, *, log: bool = False, temperature: float | None = None
+        self,
+        scopes: ArrayLike,
+        tables: ArrayLike | Formula,
+        *,
+        log: bool = False,
+        temperature: float | None = None,
     ) -> NDArray[np.int64]:
         """Add m factors of one shape and return their ids.
 
@@ -126,23 +140,20 @@ class FactorGraph:
         ids = self._checked_scopes(scopes)
         if len(ids) == 0:
             return np.empty(0, dtype=np.int64)
-        values = as_numbers(tables, "The array of tables")
+        if callable(tables):
+            raise InputError("A function cannot stand for a table. Call it, as in factors.parity().")
         shape = tuple(self._cardinalities[ids[0]].tolist())
+        if isinstance(tables, Formula):
+            if log or temperature is not None:
+                raise InputError("log and temperature apply to tables, not to a formula.")
+            return self._append_formula(ids, shape, tables)
+        values = as_numbers(tables, "The array of tables")
         if values.shape not in (shape, (1, *shape), (len(ids), *shape)):
             raise InputError(
                 f"These {len(ids):,} factors need tables of shape {(len(ids), *shape)}, or one shared table "
                 f"of shape {shape}, not {values.shape}."
             )
-        cardinalities = self._cardinalities[: self.num_variables]
-        if cardinalities.size <= ids.size and cardinalities.min() == cardinalities.max():
-            return self._append(ids, values.reshape(-1, *shape), log, temperature)
-        misfits = (cardinalities[ids] != shape).any(axis=1)
-        if misfits.any():
-            row = int(misfits.argmax())
-            raise InputError(
-                f"{self._describe(row, ids[row])} needs a table of shape "
-                f"{tuple(cardinalities[ids[row]].tolist())}, not {shape}. Add each shape in its own call."
-            )
+        self._require_shape(ids, shape)
         return self._append(ids, values.reshape(-1, *shape), log, temperature)
 
     def freeze(self) -> FrozenGraph:
@@ -150,7 +161,7 @@ class FactorGraph:
         if self._frozen is None:
             names = {variable: name for name, variable in self._id_for_name.items()}
             cardinalities = self._cardinalities[: self.num_variables].copy()
-            self._batches = _merge_by_shape(self._batches)
+            self._batches = merge_batches(self._batches)
             variables = Variables(cardinalities, names, dict(self._states_for_id))
             self._frozen = FrozenGraph(variables, tuple(self._batches))
         return self._frozen
@@ -172,10 +183,8 @@ class FactorGraph:
             for extreme in (given.min(), given.max()):
                 self._id_of(extreme)
         ids = np.array(given, dtype=np.int32, order="C")
-        for first, second in combinations(ids.T, 2):
-            if (first == second).any():
-                row = int((first == second).argmax())
-                raise InputError(f"{self._describe(row, ids[row])} names a variable twice.")
+        if (row := _first_repeat(ids)) is not None:
+            raise InputError(f"{self._describe(row, ids[row])} names a variable twice.")
         return ids
 
     def _id_of(self, variable: VariableKey) -> int:
@@ -193,15 +202,45 @@ class FactorGraph:
             (row, *entry), fault = bad
             raise InputError(f"{self._describe(row, scopes[row])}: entry {entry} {fault}.")
         ids = np.arange(self.num_factors, self.num_factors + len(scopes))
-        self._batches.append(FactorGroup(ids, scopes, values, is_log))
-        self.num_factors, self._frozen = self.num_factors + len(scopes), None
-        return ids.copy()
+        return self._adopt(FactorGroup(ids, scopes, values, is_log))
 
-    def _describe(self, row: int, scope: Iterable[int]) -> str:
+    def _append_formula(
+        self, scopes: NDArray[np.int32], shape: tuple[int, ...], formula: Formula
+    ) -> NDArray[np.int64]:
+        (kind, parameters, constants), count = formula, len(scopes)
+        if len(parameters) not in (1, count):
+            raise InputError(
+                f"There are {count:,} scopes, but parameters for {len(parameters):,} {kind.__name__} "
+                "factors. Give them once for all, or once for each."
+            )
+        group = kind(self.num_factors + np.arange(count), scopes, shape, parameters, constants)
+        if cause := (group.misfit() if shape else "needs at least one variable"):
+            raise InputError(f"{self._describe(0, scopes[0])} is of the kind {kind.__name__}, and {cause}.")
+        self._require_shape(scopes, shape)
+        return self._adopt(group)
+
+    def _require_shape(self, scopes: NDArray[np.int32], shape: tuple[int, ...]) -> None:
+        cardinalities = self._cardinalities[: self.num_variables]
+        if 0 < cardinalities.size <= scopes.size and cardinalities.min() == cardinalities.max():
+            return
+        misfits = (cardinalities[scopes] != shape).any(axis=1)
+        if misfits.any():
+            row = int(misfits.argmax())
+            raise InputError(
+                f"{self._describe(row, scopes[row])} needs a table of shape "
+                f"{tuple(cardinalities[scopes[row]].tolist())}, not {shape}. Add each shape in its own call."
+            )
+
+    def _adopt(self, group: "DiscreteFactors") -> NDArray[np.int64]:
+        self._batches.append(group)
+        self.num_factors, self._frozen = self.num_factors + len(group), None
+        return group.ids.copy()
+
+    def _describe(self, row: int, scope: Sequence[int] | NDArray[np.int32]) -> str:
         """Names the factor being added, for an error message."""
         names = {variable: name for name, variable in self._id_for_name.items()}
-        labels = ", ".join(names.get(variable, str(variable)) for variable in scope)
-        return f"Factor {self.num_factors + row} over ({labels})"
+        labels = ", ".join(names.get(variable, str(variable)) for variable in scope[:_MOST_NAMED])
+        return f"Factor {self.num_factors + row} over ({labels}{', ...' * (len(scope) > _MOST_NAMED)})"
 
 
 def checked_state_names(variable: str, states: Iterable[str]) -> tuple[str, ...]:
@@ -210,26 +249,17 @@ def checked_state_names(variable: str, states: Iterable[str]) -> tuple[str, ...]
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"The states of {variable!r} must be a count or a list of strings, not {states!r}.")
     if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
+        repeated = Counter(names).most_common(1)[0][0]
         raise InputError(f"Variable {variable!r} has the state {repeated!r} twice.")
     return tuple(map(str, names))
 
 
-def _merge_by_shape(batches: Sequence[FactorGroup]) -> list[FactorGroup]:
-    """Join batches that can run as one group. A table shared by many factors stays stored once."""
-    alike: dict[tuple[object, ...], list[FactorGroup]] = defaultdict(list)
-    for batch in batches:
-        keeps_sharing = batch.shared and len(batch) * batch.values.size >= _WORTH_SHARING
-        alike[batch.shape, batch.is_log, batch.values.tobytes() if keeps_sharing else None].append(batch)
-    groups = []
-    for (_, _, shared_table), parts in alike.items():
-        first = parts[0]
-        if len(parts) == 1:
-            groups.append(first)
-            continue
-        values = first.values
-        if shared_table is None:
-            values = np.concatenate([p.values.repeat(len(p), 0) if p.shared else p.values for p in parts])
-        ids, scopes = np.concatenate([p.ids for p in parts]), np.concatenate([p.scopes for p in parts])
-        groups.append(FactorGroup(ids, scopes, values, first.is_log))
-    return groups
+def _first_repeat(scopes: NDArray[np.int32]) -> int | None:
+    """A row that names a variable twice, if there is one."""
+    if scopes.shape[1] > _MOST_COMPARED_IN_PAIRS:
+        repeats = (np.diff(np.sort(scopes)) == 0).any(axis=1)
+        return int(repeats.argmax()) if repeats.any() else None
+    for first, second in combinations(scopes.T, 2):
+        if (repeats := first == second).any():
+            return int(repeats.argmax())
+    return None

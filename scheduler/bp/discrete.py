@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +13,19 @@ from beliefmesh.base.native import compiled
 from beliefmesh.nodes.evidence import Evidence
 from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
 from beliefmesh.nodes.rules.discrete import message_widths
+from beliefmesh.nodes.rules.factors import DiscreteFactors
 from beliefmesh.scheduler.bp.part import Part
 from beliefmesh.scheduler.bp.sweeps import Reals
 
 _LARGEST_SINGLE_PRECISION_TOTAL = 500.0  # float32 resolves this to 3e-5
+_MOST_ENTRIES_WRITTEN_OUT = 1 << 22
 
 
 def whole_part(graph: FrozenGraph, evidence: Evidence) -> Part:
     """Groups keep their index as their key. Observations become unary factors, with negative keys."""
     cardinalities = graph.variables.cardinalities
-    observed: dict[int, list[int]] = defaultdict(list)
-    for variable in sorted([*evidence.hard, *evidence.soft]):
-        observed[int(cardinalities[variable])].append(variable)
-    groups: dict[int, Any] = dict(enumerate(graph.groups))
-    for states, variables in observed.items():
-        likelihoods = np.zeros((len(variables), states))
-        for row, variable in zip(likelihoods, variables, strict=True):
-            row[evidence.hard.get(variable, slice(None))] = evidence.soft.get(variable, 1.0)
-        scopes = np.array(variables, np.int32)[:, None]
-        groups[-states] = FactorGroup(np.arange(len(variables)), scopes, likelihoods, is_log=False)
+    groups: dict[int, DiscreteFactors] = dict(enumerate(graph.groups))
+    groups.update((-group.shape[0], group) for group in evidence.as_factors(cardinalities))
     return Part(message_widths(cardinalities), groups)
 
 
@@ -65,9 +58,10 @@ def has_twin(graph: FrozenGraph, key: int, row: int) -> bool:
 
 def merge_twins(graph: FrozenGraph) -> FrozenGraph:
     """The same distribution, with the factors over each set of variables multiplied into one."""
-    groups, alike = [], defaultdict(list)
+    groups, alike = list[DiscreteFactors](), defaultdict(list)
     for group in graph.groups:
-        if group.scopes.shape[1] < 2:
+        is_bulky = len(group) * math.prod(group.shape) > _MOST_ENTRIES_WRITTEN_OUT
+        if group.scopes.shape[1] < 2 or (is_bulky and not isinstance(group, FactorGroup)):
             groups.append(group)
             continue
         orders, order_for_row = np.unique(group.scopes.argsort(axis=1), axis=0, return_inverse=True)

@@ -1,16 +1,17 @@
 """The result of belief propagation. Whatever needs another pass over the factors is worked out on demand."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import InputError
 from beliefmesh.nodes.rules.discrete import decode, without
+from beliefmesh.nodes.rules.factors import DiscreteFactors
 from beliefmesh.scheduler.bp import decoding
 from beliefmesh.scheduler.bp.discrete import clamped_by
 from beliefmesh.scheduler.bp.engine import Trace
@@ -33,6 +34,9 @@ class BeliefResult(Result):
     solution: Solution
     merged: bool = False
 
+    def __post_init__(self) -> None:
+        self.exact = self.exact and (self.task != "map" or self.graph.maximises_exactly())
+
     @property
     def trace(self) -> Trace:
         return self.solution.trace
@@ -50,34 +54,40 @@ class BeliefResult(Result):
     @cached_property
     def assignment(self) -> NDArray[np.int64]:
         """For the task "map", decoded from the messages. Otherwise each variable's likeliest state."""
+        return max(self.candidates(), key=self.score) if self.task == "map" else self.likeliest_states()
+
+    def candidates(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Two readings of max-product messages: variables decided in turn, and each on its own."""
         likeliest = self.likeliest_states()
-        if self.task != "map":
-            return likeliest
         clamped, (_, totals, messages) = clamped_by(self.graph, self.evidence), self.solution
         decoded = decoding.decode(self.part, self.variables.cardinalities, messages, totals, clamped)
-        return max(np.where(decoded < 0, likeliest, decoded), likeliest, key=self.score)
+        return np.where(decoded < 0, likeliest, decoded), likeliest
 
     @cached_property
     def log_z(self) -> float | None:
         """The Bethe approximation of ln Z, which is exact on a forest."""
         if self.task == "map":
             return None
-        terms, degrees = [], np.zeros(len(self.variables))
+        constants = [group for group in self._groups.values() if not group.shape]
+        terms = [np.broadcast_to(group.log_tables(), len(group)).sum() for group in constants]
+        return math.fsum([*terms, *(values.sum() for _, values in self.log_z_terms())])
+
+    def log_z_terms(self) -> Iterator[tuple[NDArray[np.integer], NDArray[np.float64]]]:
+        """Variables, and a row of terms for each. With any constant factors, they add up to `log_z`."""
+        degrees = np.zeros(len(self.variables))
         for group in self._groups.values():
-            if group.scopes.shape[1] == 1:
-                terms.append(self._expected(group.scopes[:, 0], group.log_tables()))
-            elif not group.scopes.shape[1]:
-                terms.append(np.broadcast_to(group.log_tables(), len(group)).sum())
-            else:
+            if len(group.shape) == 1:
+                yield group.scopes[:, 0], self._expected(group.scopes[:, 0], group.log_tables())
+            elif group.shape:
                 degrees += np.bincount(group.scopes.ravel(), minlength=len(degrees))
         for factors, cavities in self._factors_in_chunks():
-            terms.append(factors.log_partitions(cavities).sum())
-            terms += [-self._expected(*slot) for slot in zip(factors.scopes.T, cavities, strict=True)]
+            yield factors.scopes[:, 0], factors.log_partitions(cavities)[:, None]
+            for variables, cavity in zip(factors.scopes.T, cavities, strict=True):
+                yield variables, -self._expected(variables, cavity)
         beliefs = self._all_marginals()
+        owners = np.arange(len(degrees), dtype=np.int32).repeat(self.variables.cardinalities)
         logs = np.log(beliefs, where=beliefs > 0, out=np.zeros_like(beliefs))
-        return math.fsum(
-            [*terms, np.sum((degrees - 1).repeat(self.variables.cardinalities) * beliefs * logs)]
-        )
+        yield owners, ((degrees - 1)[owners] * beliefs * logs)[:, None]
 
     def factor_belief(self, factor: int) -> NDArray[np.float64]:
         key, row = self.graph.locate(factor)
@@ -101,11 +111,11 @@ class BeliefResult(Result):
         raise InputError(f"BP has no joint belief about {names}: no factor joins them. Use an exact method.")
 
     @property
-    def _groups(self) -> Any:
-        return self.part.groups
+    def _groups(self) -> Mapping[int, DiscreteFactors]:
+        return cast(Mapping[int, DiscreteFactors], self.part.groups)
 
     def _belief_of(self, key: int, row: int) -> NDArray[np.float64]:
-        factor = self._groups[key].select(slice(row, row + 1))
+        factor = self._groups[key].select(slice(row, row + 1)).as_table()
         for messages in self.solution.messages:
             position = np.searchsorted(messages.ids, factor.ids)
             if messages.group == key and messages.ids.take(position, mode="clip") == factor.ids:
@@ -115,7 +125,7 @@ class BeliefResult(Result):
             weights = np.exp(logs - logs.max())
         return weights / weights.sum()
 
-    def _factors_in_chunks(self) -> Iterator[tuple[Any, list[NDArray[np.float64]]]]:
+    def _factors_in_chunks(self) -> Iterator[tuple[DiscreteFactors, list[NDArray[np.float64]]]]:
         for messages in self.solution.messages:
             group = self._groups[messages.group]
             step = max(1, _ENTRIES_AT_ONCE // group.entries_per_factor)
@@ -125,7 +135,7 @@ class BeliefResult(Result):
                 yield factors, self._cavities(factors, messages, positions)
 
     def _cavities(
-        self, factors: Any, messages: Messages, positions: NDArray[np.integer]
+        self, factors: DiscreteFactors, messages: Messages, positions: NDArray[np.integer]
     ) -> list[NDArray[np.float64]]:
         """For each place in the scope, what the variables there tell their factors, as (m, states) logs."""
         own, cavities = messages.rows(positions), []
@@ -136,7 +146,7 @@ class BeliefResult(Result):
             own = own[:, width:]
         return cavities
 
-    def _expected(self, variables: NDArray[np.int32], logs: NDArray[np.float64]) -> float:
-        """Σ belief × log, over these variables and their states, where 0 × log 0 is 0."""
+    def _expected(self, variables: NDArray[np.int32], logs: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Belief × log, for these variables and their states, where 0 × log 0 is 0."""
         beliefs = self._all_marginals()[self.variables.offsets[variables, None] + np.arange(logs.shape[1])]
-        return float(np.multiply(beliefs, logs, where=beliefs > 0, out=np.zeros_like(beliefs)).sum())
+        return np.multiply(beliefs, logs, where=beliefs > 0, out=np.zeros_like(beliefs))

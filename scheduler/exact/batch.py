@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beliefmesh.base.budget import memory_budget
 from beliefmesh.base.progress import Progress
 from beliefmesh.base.threads import Threads
-from beliefmesh.nodes.evidence import Evidence
+from beliefmesh.nodes.evidence import UNOBSERVED, Evidence
 from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.scheduler.exact.batch_loop import Outputs, run_cases
 from beliefmesh.scheduler.exact.plan import (
@@ -28,7 +28,6 @@ from beliefmesh.scheduler.exact.run import Run
 from beliefmesh.scheduler.exact.shrink import shrink
 from beliefmesh.scheduler.exact.slices import answer, belief_starts
 
-UNOBSERVED = -1
 _PLANNING_OPERATIONS = 3e6  # above this for a case, it pays to shrink the model to each case's evidence
 _LEAST_TASK_SECONDS, _MOST_TASK_SECONDS = 0.003, 0.5
 _TASKS_PER_WORKER = 4

@@ -20,7 +20,7 @@ from beliefmesh.scheduler.exact.plan import Budget, Cost, Plan, Question
 from beliefmesh.scheduler.exact.planner import make_plan
 from beliefmesh.scheduler.exact.result import ExactResult
 from beliefmesh.scheduler.exact.shrink import Shrunk, shrink
-from beliefmesh.scheduler.exact.slices import Answer, answer
+from beliefmesh.scheduler.exact.slices import Answer, Watch, answer
 from beliefmesh.scheduler.problem import Problem
 
 LONGEST_SECONDS = 600.0
@@ -56,8 +56,10 @@ class ExactMethod:
         order = self._order_for(problem.graph, model, question)
         return make_plan(model, question, budget, order, improve=False, runs=runs)
 
-    def execute(self, problem: Problem, plan: Plan, budget: Budget) -> ExactResult:
-        found = answer(plan, budget.executor)
+    def execute(
+        self, problem: Problem, plan: Plan, budget: Budget, watch: Watch | None = None
+    ) -> ExactResult:
+        found = answer(plan, budget.executor, watch=watch)
         if found.log_value == -math.inf:
             raise impossible_evidence(problem.graph, problem.evidence, budget)
         result = ExactResult(
@@ -116,7 +118,7 @@ class JunctionTree(ExactMethod):
 
     def compile(self, model: Model) -> "CompiledTree":
         """Search once, and for longer, for a model's tree. Pass the result to `infer` as its method."""
-        graph, budget = model.freeze(), Budget(Threads(), LONGEST_SECONDS)
+        graph, budget = model.freeze().as_tables(), Budget(Threads(), LONGEST_SECONDS)
         plan = self.plan(Problem(graph, Evidence(), budget.executor), budget, _EXPECTED_RUNS)
         return CompiledTree(graph=graph, compiled=plan)
 

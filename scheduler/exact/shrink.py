@@ -85,7 +85,7 @@ def all_states(graph: FrozenGraph) -> Domains:
 
 def entry_buffer(graph: FrozenGraph) -> NDArray[np.int64]:
     """Room for `list_entries` to list any factor of the graph, or any soft evidence."""
-    largest = max((group.values.size // len(group.values) for group in graph.groups), default=1)
+    largest = max((group.entries_per_factor for group in graph.tables), default=1)
     return np.empty(max(largest, graph.variables.cardinalities.max(initial=1)), dtype=np.int64)
 
 
