@@ -1,0 +1,147 @@
+"""Columns of node ids: NumPy int64 or uint64, or else Arrow text. Any of them can be sorted and looked up."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from beliefmesh.formats.table import Table
+from beliefmesh.formats.table_values import as_numpy, first_true
+
+Ids = Any
+TEXT = "text"
+_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,19})$"
+_WHOLE_FLOAT = r"^-?([0-9]{1,15}\.0+|[0-9]\.[0-9]{18}e\+(0[0-9]|1[0-4]))$"  # as pandas and NumPy save them
+_SPARSEST_TABLE = 4  # a table over the range of the ids beats sorting up to this many slots for each
+
+
+def kind_of(ids: Ids) -> str:
+    return ids.dtype.name if isinstance(ids, np.ndarray) else TEXT
+
+
+def read_ids(table: Table, column: int) -> Ids:
+    """Integers if all cells are whole numbers, and else text. An empty cell is an error."""
+    values = table.columns[column]
+    if pa.types.is_integer(values.type) and not values.null_count:
+        if values.type == pa.uint64():
+            return as_numpy(values, np.uint64)
+        return as_numpy(values.cast(pa.int64()), np.int64)
+    if (integers := table.integers(column)) is not None:
+        return integers
+    text = table.text(column)
+    if text.null_count:
+        raise table.error(first_true(text.is_null()) or 0, column, "The node's id is missing.")
+    if _all_match(text, _PLAIN_INTEGER):
+        with suppress(pa.ArrowInvalid):
+            return as_numpy(text.cast(pa.uint64()), np.uint64)
+    if _all_match(text, _WHOLE_FLOAT) or pa.types.is_floating(values.type):
+        with suppress(pa.ArrowInvalid):
+            return as_numpy(text.cast(pa.float64()).cast(pa.int64()), np.int64)
+    return text.cast(pa.large_string()).combine_chunks()
+
+
+def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    likely = len(text) and re.match(pattern, text[0].as_py())
+    return bool(likely and pc.all(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def to_arrow(values: Ids) -> pa.Array:
+    """Without a copy, and without `pyarrow.array`, which imports pandas."""
+    if not isinstance(values, np.ndarray):
+        return values
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def common_kind(columns: Sequence[Ids]) -> str:
+    kinds = {kind_of(ids) for ids in columns if len(ids)}
+    if len(kinds) <= 1:
+        return kinds.pop() if kinds else kind_of(columns[0])
+    return TEXT if TEXT in kinds or any(len(ids) and ids.min() < 0 for ids in columns) else "uint64"
+
+
+def as_kind(ids: Ids, kind: str) -> Ids:
+    """The same ids as another kind, which must be able to hold them."""
+    if kind_of(ids) == kind:
+        return ids
+    if kind == TEXT:
+        return to_arrow(ids).cast(pa.large_string())
+    return as_numpy(pa.chunked_array([to_arrow(ids).cast(kind)]), np.dtype(kind).type)
+
+
+def fitting(ids: Ids, kind: str) -> NDArray[np.intp]:
+    """The positions of the ids that this kind can hold."""
+    if kind in (TEXT, kind_of(ids)):
+        return np.arange(len(ids))
+    limits = np.iinfo(kind)
+    if isinstance(ids, np.ndarray):
+        return np.flatnonzero((ids >= limits.min) & (ids <= limits.max))
+    plain = np.flatnonzero(pc.match_substring_regex(ids, _PLAIN_INTEGER).to_numpy(zero_copy_only=False))
+    return plain[[limits.min <= int(text) <= limits.max for text in take(ids, plain).to_pylist()]]
+
+
+def concatenate(columns: Sequence[Ids]) -> Ids:
+    if len(columns) == 1:
+        return columns[0]
+    kind = common_kind(columns)
+    columns = [as_kind(ids, kind) for ids in columns]
+    return pa.concat_arrays(columns) if kind == TEXT else np.concatenate(columns)
+
+
+def take(ids: Ids, positions: NDArray[np.integer]) -> Ids:
+    return ids.take(positions, axis=0) if isinstance(ids, np.ndarray) else ids.take(to_arrow(positions))
+
+
+def item(ids: Ids, position: int) -> int | str:
+    return ids[position : position + 1].tolist()[0]
+
+
+def distinct(ids: Ids) -> tuple[Ids, NDArray[np.int32]]:
+    """The different ids in ascending order, and the position among them of each one given."""
+    if not isinstance(ids, np.ndarray):
+        encoded = ids.dictionary_encode()
+        order = as_numpy(pa.chunked_array([pc.array_sort_indices(encoded.dictionary)]), np.uint64)
+        codes = as_numpy(pa.chunked_array([encoded.indices]), np.int32)
+        return take(encoded.dictionary, order), _scattered(np.arange(len(order)), order).take(codes)
+    if len(ids) and int(ids.max()) - int(lowest := ids.min()) < _SPARSEST_TABLE * len(ids):
+        slots = (ids - lowest).view(np.int64)
+        present = np.zeros(slots.max() + 1, bool)
+        present[slots] = True
+        positions = present.cumsum(dtype=np.int32) - np.int32(1)
+        return np.flatnonzero(present).astype(ids.dtype) + lowest, positions.take(slots)
+    order = ids.argsort()
+    ordered = ids.take(order)
+    first = starts_of_runs(ordered)
+    return ordered[first], _scattered(first.cumsum(dtype=np.int32) - np.int32(1), order)
+
+
+def _scattered(values: NDArray[np.integer], positions: NDArray[np.integer]) -> NDArray[np.int32]:
+    result = np.empty(len(values), np.int32)
+    result[positions] = values
+    return result
+
+
+def starts_of_runs(ordered: NDArray[np.integer]) -> NDArray[np.bool_]:
+    first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return first
+
+
+def cuts_of(ordered: Ids, splitters: Sequence[int | str]) -> NDArray[np.int64]:
+    """Where each range starts among ascending ids, and where the last ends. Splitters start the ranges."""
+    key = int if isinstance(ordered, np.ndarray) else pa.LargeStringScalar.as_py
+    return np.array([0, *(bisect_left(ordered, splitter, key=key) for splitter in splitters), len(ordered)])
+
+
+def positions_in(ordered: Ids, ids: Ids) -> NDArray[np.int32]:
+    """Where each id is among distinct ascending ones, or -1."""
+    if not isinstance(ids, np.ndarray):
+        return pc.index_in(ids, ordered).fill_null(-1).to_numpy()
+    positions = ordered.searchsorted(ids).astype(np.int32)
+    return np.where(ordered.take(positions, mode="clip") == ids, positions, np.int32(-1))
