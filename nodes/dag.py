@@ -59,6 +59,11 @@ def d_connected(
 
 
 def is_acyclic(parents: Neighbours, children: Neighbours) -> bool:
+    return len(parents_first(parents, children)) == len(parents)
+
+
+def parents_first(parents: Neighbours, children: Neighbours) -> list[int]:
+    """The nodes in topological order, without those that a cycle leads to."""
     missing = list(map(len, parents))
     ready = [node for node, count in enumerate(missing) if not count]
     for node in ready:  # grows as nodes lose their last parent
@@ -66,4 +71,4 @@ def is_acyclic(parents: Neighbours, children: Neighbours) -> bool:
             missing[child] -= 1
             if not missing[child]:
                 ready.append(child)
-    return len(ready) == len(parents)
+    return ready
