@@ -1,16 +1,23 @@
 """The method used when none is given: exact where that fits, and otherwise an approximation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.scheduler.exact.methods import JunctionTree
 from beliefmesh.scheduler.exact.plan import Budget, TooWideError
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.result import Result
+from beliefmesh.scheduler.variational.clock import Clock
+from beliefmesh.scheduler.variational.rounds import OutOfTimeError, pace_keeper, stopping_on_interrupt
 
 EXACT_SECONDS = 30.0
 """With no `time_limit`, the most that exact inference may be expected to take."""
 
+APPROXIMATE_SECONDS = 8.0
+"""With no `time_limit`, the work that an approximation gets. It is counted, and not timed."""
+
+_QUICK_SECONDS, _HURRIED_SECONDS, _A_WEEK = 1.0, 0.3, 604_800.0
+_OPTIMISM = 1.25
 _VERY_LARGE = 400_000  # edges of the factor graph, not counting those of unary factors
 _ENTRIES_PER_EDGE = 200  # table entries that count as one more edge
 _FEW_LOOPS = 1000
@@ -18,21 +25,47 @@ _FEW_LOOPS = 1000
 
 @dataclass(frozen=True)
 class Automatic:
-    """A junction tree if it fits the limits on time and memory, and otherwise loopy BP."""
+    """A junction tree if it fits the limits on time and memory, and otherwise the best approximation."""
 
     def solve(self, problem: Problem) -> Result:
-        if is_worth_ordering(problem) and not _is_large_forest(problem):
+        if problem.task == "map" and problem.query is not None:  # marginal MAP has no approximation
             exact, budget = JunctionTree(), exact_budget(problem)
+            return exact.execute(problem, exact.plan(problem, budget), budget)
+        limit = problem.time_limit
+        clock = Clock(APPROXIMATE_SECONDS, counted=True) if limit is None else Clock(min(limit, _A_WEEK))
+        if is_worth_ordering(problem) and not _is_large_forest(problem):
             try:
-                plan = exact.plan(problem, budget)
-            except TooWideError:
-                if problem.task == "map" and problem.query is not None:  # BP has no marginal MAP
-                    raise
-            else:
-                return exact.execute(problem, plan, budget)
+                with stopping_on_interrupt(clock):
+                    result = _exactly(problem, clock) or _approximately(problem, clock)
+            except KeyboardInterrupt:  # with no answer yet, make a quick one
+                clock, limit = Clock(_HURRIED_SECONDS), _HURRIED_SECONDS
+                result = _approximately(problem, clock)
+            if result is not None:
+                return result
         from beliefmesh.scheduler.bp.method import LoopyBP
 
-        return LoopyBP().solve(problem)
+        return LoopyBP().solve(replace(problem, time_limit=limit and max(clock.left, 1e-3)))
+
+
+def _exactly(problem: Problem, clock: Clock) -> Result | None:
+    """Under a time limit, a run that is somewhat over by the estimate is begun, and judged by its pace."""
+    exact, budget = JunctionTree(), exact_budget(problem)
+    seconds = budget.seconds if clock.counted else _OPTIMISM * clock.left
+    if problem.task == "map" and problem.checkpoint is None:
+        seconds = min(seconds, _QUICK_SECONDS)  # a longer run waits until the dual has had its turn
+    try:
+        plan = exact.plan(problem, budget._replace(seconds=seconds))
+        return exact.execute(problem, plan, budget, pace_keeper(clock))
+    except (TooWideError, OutOfTimeError):
+        return None
+
+
+def _approximately(problem: Problem, clock: Clock) -> Result | None:
+    if problem.checkpoint is not None:  # only BP can save its state
+        return None
+    from beliefmesh.scheduler.anytime.method import approximate
+
+    return approximate(problem, clock, EXACT_SECONDS)
 
 
 def exact_budget(problem: Problem) -> Budget:
@@ -66,5 +99,5 @@ def _size_and_loops(graph: FrozenGraph) -> tuple[float, int]:
         count, arity = group.scopes.shape
         if arity > 1:
             edges, factors = edges + count * arity, factors + count
-            entries += count * (group.values.size // len(group.values))
+            entries += count * (group.entries_per_factor)
     return edges + entries / _ENTRIES_PER_EDGE, edges - factors - graph.num_variables

@@ -32,6 +32,20 @@ class Heuristic(NamedTuple):
     noise: NDArray[np.float64]
 
 
+class Cutset(NamedTuple):
+    """A variable whose clique has more than `bits` waits until its neighbours have been `held` out of it.
+
+    Those with the largest degree times `eagerness` are held first.
+    """
+
+    bits: float
+    eagerness: NDArray[np.float64]
+    held: NDArray[np.bool_]
+
+
+_NO_CUTSET = Cutset(math.inf, np.empty(0), np.empty(0, dtype=np.bool_))
+
+
 class _Graph(NamedTuple):
     edges: NDArray[np.int64]  # a hash set
     first_link: NDArray[np.int64]  # neighbours are linked lists, which end at link 0
@@ -53,7 +67,7 @@ class _Tournament(NamedTuple):
 
 
 def greedy_order(
-    structure: Structure, heuristic: Heuristic, bound: float = np.inf
+    structure: Structure, heuristic: Heuristic, bound: float = np.inf, cutset: Cutset = _NO_CUTSET
 ) -> tuple[NDArray[np.int32] | None, int]:
     """All variables in elimination order, and the number of steps that the search took.
 
@@ -64,10 +78,13 @@ def greedy_order(
     order = np.empty(count, dtype=np.int32)
     # A triangulated graph has at most `width` edges for each variable, which ends a dense graph early.
     most = int(min(own_edges + _MOST_FILL_EDGES, count * math.log2(min(max(bound, 2), 1e300))))
+    if cutset.bits < math.inf:
+        most = own_edges + int(count * (1 + cutset.bits) ** 2)
     for room in (5 * own_edges if own_edges < _FEW_EDGES else most, 32 * own_edges, most):
         graph = _empty_graph(structure, heuristic, min(room, most))
         tournament = _Tournament(np.full(count, np.inf), np.zeros(2 * count, dtype=np.int64))
-        outcome = _eliminate(structure, heuristic, graph, tournament, float(bound), order)
+        cutset.held[:] = False
+        outcome = _eliminate(structure, heuristic, graph, tournament, float(bound), cutset, order)
         if outcome != _OUT_OF_ROOM or room >= most:
             break
     return order if outcome == _FINISHED else None, int(graph.counters[_PROBES])
@@ -174,6 +191,28 @@ def _rescore(graph: _Graph, heuristic: Heuristic, tournament: _Tournament) -> No
     graph.counters[_TOUCHED] = 0
 
 
+@helper
+def _most_eager(graph: _Graph, eagerness: NDArray[np.float64], variable: int) -> int:
+    link = graph.first_link[variable]
+    while link:
+        other, link = widen(graph.links[link, 0]), graph.links[link, 1]
+        if graph.degree[other] * eagerness[other] > graph.degree[variable] * eagerness[variable]:
+            variable = other
+    return variable
+
+
+@helper
+def _shared_weight(graph: _Graph, one: int, other: int) -> float:
+    """The weight of the neighbours that two variables have in common."""
+    shared, link = 0.0, graph.first_link[one if graph.degree[one] < graph.degree[other] else other]
+    far = other if graph.degree[one] < graph.degree[other] else one
+    while link:
+        neighbour, link = widen(graph.links[link, 0]), graph.links[link, 1]
+        if graph.degree[neighbour] != _GONE and graph.edges[_slot(graph.edges, neighbour, far)[0]]:
+            shared += graph.weights[neighbour]
+    return shared
+
+
 @kernel
 def _eliminate(
     structure: Structure,
@@ -181,6 +220,7 @@ def _eliminate(
     graph: _Graph,
     tournament: _Tournament,
     bound: float,
+    cutset: Cutset,
     order: NDArray[np.int32],
 ) -> int:
     for factor in range(len(structure.offsets) - 1):
@@ -189,8 +229,14 @@ def _eliminate(
     entries = 0.0
     for step in range(len(order)):
         _rescore(graph, heuristic, tournament)
-        variable = order[step] = tournament.winners[1]
-        entries += np.exp2(graph.own_bits[variable] + graph.neighbour_bits[variable])
+        variable = tournament.winners[1]
+        bits = graph.own_bits[variable] + graph.neighbour_bits[variable]
+        is_held = bits > cutset.bits and graph.degree[variable] > 0
+        if is_held:
+            variable = _most_eager(graph, cutset.eagerness, variable)
+            cutset.held[variable] = True
+        order[step] = variable
+        entries += 0.0 if is_held else np.exp2(bits)
         if entries > bound:
             return _TOO_COSTLY
         # The part of the order that is not written yet has room for the neighbours.
@@ -201,12 +247,16 @@ def _eliminate(
                 neighbours[found] = graph.links[link, 0]
                 found += 1
             link = graph.links[link, 1]
-        if graph.fill[variable] > 0 and not _join_all(graph, neighbours):
+        if graph.fill[variable] > 0 and not is_held and not _join_all(graph, neighbours):
             return _OUT_OF_ROOM
         weight, clique_weight = graph.weights[variable], graph.neighbour_weight[variable]
         for index in range(found):
             neighbour = widen(neighbours[index])
             outside = graph.neighbour_weight[neighbour] - weight - clique_weight + graph.weights[neighbour]
+            if is_held:  # its neighbours were not joined
+                outside = (
+                    graph.neighbour_weight[neighbour] - weight - _shared_weight(graph, neighbour, variable)
+                )
             _add_fill(graph, neighbour, -weight * outside)
             graph.neighbour_weight[neighbour] -= weight
             graph.neighbour_bits[neighbour] -= graph.own_bits[variable]
