@@ -1,6 +1,7 @@
 """The question put to an inference method."""
 
 import os
+import threading
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -14,7 +15,10 @@ Task = Literal["marginals", "map", "log_z"]
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The arguments of `infer`, checked. `query` holds variable ids, and `memory_limit` is in bytes."""
+    """The arguments of `infer`, checked. `query` holds variable ids, and `memory_limit` is in bytes.
+
+    Once `stop` is set, an iterative method returns what it has.
+    """
 
     graph: FrozenGraph
     evidence: Evidence
@@ -27,6 +31,7 @@ class Problem:
     init: Result | None = None
     checkpoint: str | os.PathLike[str] | None = None
     resume: bool = False
+    stop: threading.Event | None = None
 
 
 class Method(Protocol):

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -51,6 +52,7 @@ class Run:
     warm_start: Sequence[Messages] = ()
     checkpoints: Checkpoints | None = None
     time_limit: float | None = None
+    stop: threading.Event | None = None
     clamped: NDArray[np.bool_] | None = None
 
     def __post_init__(self) -> None:
@@ -104,7 +106,7 @@ class Run:
             progress.update(trace.iterations, f"iteration {trace.iterations:,}, residual {step.residual:.1e}")
             if (trace.converged and settings.tol) or math.isnan(step.residual):
                 return
-            out_of_time = time.monotonic() >= self._deadline
+            out_of_time = time.monotonic() >= self._deadline or bool(self.stop and self.stop.is_set())
             unfinished = not trace.converged and (out_of_time or trace.iterations == settings.max_iter)
             if self.checkpoints and (self.checkpoints.due or unfinished):
                 self.checkpoints.save(shards, trace.iterations, trace.history)

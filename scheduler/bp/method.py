@@ -154,6 +154,7 @@ class LoopyBP:
             warm_start=start,
             checkpoints=None if settings.schedule == "two-pass" else checkpoints,
             time_limit=problem.time_limit,
+            stop=getattr(problem, "stop", None),
             clamped=forest_clamps,
         )
         return in_memory.solve(whole, run, self.shards, self.partitioner), settings
