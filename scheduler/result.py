@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefmesh.base.display import MOST_ROWS, data_frame, html_table
 from beliefmesh.base.errors import InputError
 from beliefmesh.nodes.evidence import Evidence
 from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.nodes.variables import VariableKey, Variables
+from beliefmesh.scheduler.result_table import columns_of
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -110,6 +113,13 @@ class Result:
         ending = "converged" if self.converged else "NOT converged"
         steps = f"{self.iterations:,} iteration{'' if self.iterations == 1 else 's'}"
         return f"{self.method}: approximate, {ending} after {steps} (residual {self.residual:.2g})"
+
+    def to_pandas(self) -> Any:
+        """A data frame of the marginals, joint, assignment or log Z, whichever was asked for."""
+        return data_frame(columns_of(self)[0], self)
+
+    def _repr_html_(self) -> str:
+        return html_table(repr(self)[1:-1], *columns_of(self, MOST_ROWS))
 
     def __repr__(self) -> str:
         return f"<Result: {self.task} of {len(self.variables):,} variables by {self.status()}>"
