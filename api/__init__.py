@@ -19,6 +19,7 @@ _NAMES_FOR_MODULE = {
     "cases": ("infer_cases",),
     "cluster.handle": ("Cluster",),
     "files": ("read", "read_evidence", "write"),
+    "formats.objects": ("from_pgmpy", "from_pyagrum"),
     "gram_matrix": ("gram",),
     "inference": ("infer",),
     "learners.gp.classifier": ("GPClassifier",),
@@ -49,7 +50,7 @@ _NAMES_FOR_MODULE = {
     "scheduler.variational.weighted": ("WeightedMiniBuckets",),
 }
 _MODULE_FOR_NAME = {name: module for module, names in _NAMES_FOR_MODULE.items() for name in names}
-_SUBPACKAGES = ("factors", "kernels", "models", "rules")
+_SUBPACKAGES = ("factors", "kernels", "models", "plots", "rules")
 
 __all__ = sorted([*_MODULE_FOR_NAME, *_SUBPACKAGES])
 

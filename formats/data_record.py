@@ -26,6 +26,15 @@ class DataLayout(NamedTuple):
     dates: Sequence[int] = ()
     index_base: int = 1
 
+    @property
+    def feature_names(self) -> Sequence[str] | None:
+        """What to call the features of vectors: their headings, or else their numbers in the file."""
+        if self.kind != "vectors" or self.names is not None:
+            return self.names
+        if self.positions is None:
+            return [f"feature {index + self.index_base}" for index in range(self.width)]
+        return [f"column {position + 1}" for position in self.positions]
+
 
 class Dataset(NamedTuple):
     """`items` is a float64 matrix, dense or CSR, or an object array of strings or of `LabelledGraph`s."""

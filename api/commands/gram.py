@@ -9,6 +9,7 @@ import typer
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.commands.common import Address, Workers, new_app, open_cluster
 from beliefmesh.commands.kernel_options import KernelText, Target, kernel_for
+from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 
 if TYPE_CHECKING:
     from beliefmesh.gram_matrix import GramMatrix
@@ -36,26 +37,36 @@ def gram(
     ] = None,
     dtype: Annotated[str, typer.Option(metavar="TYPE", help="float64 or float32.")] = "float64",
     check: Annotated[bool, typer.Option("--check", help="Report on Mercer's condition instead.")] = False,
+    plot: PlotFile = None,
     workers: Workers = None,
     address: Address = None,
 ) -> None:
     """Write the Gram matrix of a data set. A .npy file may be larger than memory, and resumes if interrupted.
 
     Every column of a table is a feature, except the one named by --target. The default kernel is rbf for
-    vectors, spectrum for strings and wl for graphs.
+    vectors, spectrum for strings and wl for graphs. --plot draws the items by kernel PCA, coloured by their
+    targets, and then the matrix is written only with -o.
 
     \b
     Examples:
       beliefmesh gram points.csv --kernel "matern(lengthscale=2, nu=2.5)" -o K.npy --workers 2
       beliefmesh gram test.fasta train.fasta --kernel "spectrum(k=5, normalize=true)" -o K.csv
+      beliefmesh gram train.fasta --kernel "spectrum(k=3, normalize=true)" --plot sequences.png
     """
     from beliefmesh import gram_matrix
 
     _check_output(output, check, against)
-    rows, columns, layout = _read(data, against, target)
+    check_plot(plot)
+    (rows, labels, layout), columns = _read(data, against, target)
     chosen = kernel_for(kernel or _DEFAULT_FOR_KIND[layout.kind], layout)
+    if plot:
+        from beliefmesh.plots.components import overview
+
+        save_plot(overview(chosen, rows, labels, columns, layout.target_name), plot)
     if check:
         return _report_mercer(chosen, rows)
+    if plot and not output:
+        return None
     with open_cluster(workers, address) as cluster:
         matrix = gram_matrix.gram(chosen, rows, columns, cluster=cluster, dtype=dtype)
         resumed = matrix.save(output) if output and _is_npy(output) else _write_table(matrix, output)
@@ -82,21 +93,22 @@ def _check_output(output: Path | None, check: bool, against: Path | None) -> Non
         check_writable(output)
 
 
-def _read(data: Path, against: Path | None, target: str | None) -> tuple[Any, Any, Any]:
+def _read(data: Path, against: Path | None, target: str | None) -> tuple[Any, Any]:
+    """The data set of the rows, and the items of the columns if they are others."""
     from beliefmesh.formats.dataset import read_dataset
 
     try:
-        training, _, layout = read_dataset(against or data, target, labelled=False)
+        training = read_dataset(against or data, target, labelled=False)
     except FormatError as error:
         if target is None and "is not a number" in error.cause:
             raise InputError(f"{error} If that column holds labels, name it with --target.") from error
         raise
     if against is None:
-        return training, None, layout
-    rows = read_dataset(data, labelled=False, like=layout).items
-    if hasattr(training, "tocsr"):  # a LIBSVM file may use features that the other does not
-        training.resize(training.shape[0], rows.shape[1])
-    return rows, training, layout
+        return training, None
+    rows, columns = read_dataset(data, labelled=False, like=training.layout), training.items
+    if hasattr(columns, "tocsr"):  # a LIBSVM file may use features that the other does not
+        columns.resize(columns.shape[0], rows.items.shape[1])
+    return rows, columns
 
 
 def _report_mercer(kernel: Any, items: Any) -> None:

@@ -7,8 +7,10 @@ import numpy as np
 import typer
 
 from beliefmesh.base.budget import format_size
+from beliefmesh.base.errors import InputError
 from beliefmesh.commands.common import MemoryLimit, new_app
 from beliefmesh.commands.model_options import EvidenceFile, ModelFile, Observations, evidence_of
+from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 from beliefmesh.files import read_discrete
 from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.problems import make_problem
@@ -31,16 +33,34 @@ def main(
         float | None, typer.Option(metavar="SECONDS", help="Most time that inference may take.")
     ] = None,
     memory_limit: MemoryLimit = None,
+    plot: PlotFile = None,
+    shards: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Colour the picture as BP would share it among N workers."),
+    ] = None,
+    partitioner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For --shards: auto, contiguous, metis or streaming.")
+    ] = None,
 ) -> None:
     """A model's size and width, and the time and memory that its exact marginals would take.
 
     \b
-    Example:
+    Examples:
       beliefmesh info examples/grid.uai --evidence examples/grid.uai.evid
+      beliefmesh info examples/sprinkler.bif --plot graph.png --shards 2
     """
+    if (shards and not plot) or (partitioner and not shards):
+        raise InputError(
+            "--partitioner needs --shards." if plot else "--shards and --partitioner need --plot."
+        )
+    check_plot(plot)
     graph = read_discrete(model).freeze()
     observed = evidence_of(graph.variables, evidence, observe)
     problem = make_problem(graph, observed, time_limit=time_limit, memory_limit=memory_limit)
+    if plot:
+        from beliefmesh.plots import factor_graph
+
+        save_plot(factor_graph(graph, observed, shards=shards or 1, partitioner=partitioner or "auto"), plot)
     for name, value in [*_size(graph), *_cost(problem)]:
         print(f"{name:<15} {value}")
 
