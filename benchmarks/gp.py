@@ -210,7 +210,16 @@ def agreement():
 
 
 def at_scale(title, X, y, test, truth, workers, **options):
-    columns = ["Solver", "Learned on", "Fit, s", "Predict, s", "RMSE", "Log density", "95% coverage"]
+    columns = [
+        "Solver",
+        "Points",
+        "Learned on",
+        "Fit, s",
+        "Predict, s",
+        "RMSE",
+        "Log density",
+        "95% coverage",
+    ]
     table = Table(title, [*columns, "Residual", "Driver, GB", "Largest worker, GB", "All, GB"])
     with PeakMemory(2 if workers else 0.2) as memory:
         model = bm.GPRegressor(cluster=bm.Cluster(workers=workers) if workers else None, **options)
@@ -220,7 +229,7 @@ def at_scale(title, X, y, test, truth, workers, **options):
         model.cluster.close()
     sizes = (size / 1e9 for size in (memory.driver, memory.largest_child, memory.total))
     outcome = fitting, predicting, *quality(*answer, truth), model.residual_
-    table.row(model.solver_, model.n_learning_rows_, *outcome, *sizes)
+    table.row(model.solver_, len(model.alpha_), model.n_learning_rows_, *outcome, *sizes)
 
 
 def kin40k():
@@ -228,13 +237,14 @@ def kin40k():
 
 
 def million():
-    """Friedman's first function of five of eight columns, with noise of deviation 1."""
+    """Friedman's first function and a ripple, of seven of eight columns, with noise of deviation 1."""
     random = np.random.default_rng(0)
     X = random.uniform(size=(1_010_000, 8))
-    a, b, c, d, e = X.T[:5]
+    a, b, c, d, e, f, g = X.T[:7]
     y = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e + random.standard_normal(len(X))
+    y += 3 * np.sin(8 * f * g + 3 * d)
     parts = X[:-10_000], y[:-10_000], X[-10_000:], y[-10_000:]
-    at_scale("A million rows, 1,000 inducing points", *parts, workers=None, n_inducing=1000)
+    at_scale("A million rows, inducing points", *parts, workers=None, n_inducing=1000)
 
 
 def command():

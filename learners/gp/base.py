@@ -16,6 +16,7 @@ from beliefmesh.kernels.stationary import RBF, Periodic
 from beliefmesh.learners.base import KernelEstimator, input_errors
 from beliefmesh.learners.gp.borrowed import is_borrowed, translated
 from beliefmesh.learners.gp.learning import Evidence, Problem, maximise, tabulated
+from beliefmesh.learners.gp.rows import dates_as_years
 from beliefmesh.learners.gp.starts import Starts
 from beliefmesh.learners.gp.terms import Relevance, relevance_table, terms
 from beliefmesh.learners.solvers import Solution
@@ -42,6 +43,9 @@ class GaussianProcess(KernelEstimator):
         if self.kernel is None:
             return RBF(ard=True)
         return translated(self.kernel) if is_borrowed(self.kernel) else self.kernel
+
+    def _check_items(self, X: Any, kind: str, reset: bool) -> Any:
+        return super()._check_items(dates_as_years(X), kind, reset)
 
     def _training_items(self, X: Any) -> Any:
         """Check the settings that both estimators have, and the items. Sets `kernel_`."""
@@ -81,10 +85,9 @@ class GaussianProcess(KernelEstimator):
                 f"random_state must be a whole number from 0 or a generator, not {seed!r}."
             ) from error
 
-    def _learning_subset(self, count: int, random: np.random.Generator) -> np.ndarray:
-        if self.learning_rows is None or count <= self.learning_rows:
-            return np.arange(count)
-        return np.sort(random.choice(count, self.learning_rows, replace=False))
+    def _learning_subset(self, count: int, random: np.random.Generator, most: int) -> np.ndarray:
+        size = max(1, min(count, most, self.learning_rows or count))
+        return np.arange(count) if size == count else np.sort(random.choice(count, size, replace=False))
 
     def _learn(
         self,

@@ -103,7 +103,7 @@ class GPClassifier(ClassifierMixin, GaussianProcess):
 
     def _learned_kernels(self, data: Prepared, random: np.random.Generator) -> list[Kernel]:
         starts = starting_points(self.kernel_, self.X_train_, _START_VARIANCE)
-        subset, self.kernel_ = self._learning_subset(len(data), random), starts.kernel
+        subset, self.kernel_ = self._learning_subset(len(data), random, len(data)), starts.kernel
         evidences = (partial(LaplaceEvidence, task[subset], self.max_iter_predict) for task in self._tasks())
         return [self._learn(starts, data[subset], evidence, random) for evidence in evidences]
 

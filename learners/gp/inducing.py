@@ -107,7 +107,7 @@ class InducingPosterior:
 
     @classmethod
     def fit(
-        cls, system: System, targets: np.ndarray, count: int, random: np.random.Generator, settings: Settings
+        cls, count: int, random: np.random.Generator, system: System, targets: np.ndarray, settings: Settings
     ) -> "InducingPosterior":
         count = min(count, system.size)
         copies = 6 + 3 * settings.executor.workers

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.optimize import minimize
 
+from beliefmesh.base.errors import InputError
 from beliefmesh.base.execution import Executor
 from beliefmesh.base.native import blas_threads
 from beliefmesh.base.progress import Progress
@@ -19,7 +20,7 @@ from beliefmesh.learners.gp.starts import Starts
 from beliefmesh.learners.gp.system import NotPositiveDefiniteError
 
 _MOST_STEPS = 1000
-_LEAST_GAIN = 5e-6  # of a step, in log likelihood
+_LEAST_GAIN = 2e-8  # of a step, in log likelihood per row, counting a few hundred rows at least
 _LEAST_SLOPE = 2e-3  # in log likelihood per unit of theta
 _RESTART_REACH = 3.0  # in theta, on either side of a candidate start
 
@@ -54,7 +55,11 @@ def evaluate(evidence: Evidence, kernel: Kernel, gradient: bool) -> Any:
             value = evidence.value(kernel)
         except NotPositiveDefiniteError:
             return (-np.inf, np.zeros(len(kernel.theta))) if gradient else -np.inf
-        return (value, evidence.gradient(kernel)) if gradient else value
+        if not gradient:
+            return value
+        if not np.isfinite(slope := evidence.gradient(kernel)).all():
+            raise InputError(f"The likelihood's gradient overflows at {kernel}. Scale the data.")
+        return value, slope
 
 
 def maximise(
@@ -106,12 +111,8 @@ def _descend(loss: Callable[..., Any], start: np.ndarray, problem: Problem) -> S
         value, gradient = loss(start + steps * units) if steps.any() else (first, slope)
         return ((value - first) / scale, gradient * units / scale) if np.isfinite(value) else (1.0, 0 * slope)
 
-    options = {
-        "maxiter": _MOST_STEPS,
-        "maxcor": 30,
-        "ftol": _LEAST_GAIN / scale,
-        "gtol": _LEAST_SLOPE / scale,
-    }
+    gain = _LEAST_GAIN * max(len(problem.data), 300)
+    options = {"maxiter": _MOST_STEPS, "maxcor": 30, "ftol": gain / scale, "gtol": _LEAST_SLOPE / scale}
     bounds = (problem.bounds - start[:, None]) / units[:, None]
     result = minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     # Status 2 is a line search that finds no gain even along the gradient: the top, to within rounding.

@@ -1,10 +1,11 @@
 """Gaussian process regression."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from beliefmesh.base.budget import parse_size, require_memory
@@ -13,10 +14,12 @@ from beliefmesh.base.execution import Executor
 from beliefmesh.kernels.base import Kernel
 from beliefmesh.kernels.items import as_items, count_items
 from beliefmesh.learners.gp.base import OPTIMIZER, GaussianProcess, check_count, prior_covariance
+from beliefmesh.learners.gp.cholesky import CholeskySolver
 from beliefmesh.learners.gp.inducing import InducingPosterior
 from beliefmesh.learners.gp.learning import evaluate
 from beliefmesh.learners.gp.likelihood import GaussianEvidence
 from beliefmesh.learners.gp.posterior import SOLVERS, ExactPosterior
+from beliefmesh.learners.gp.rows import dates_as_years, joined, without_copies
 from beliefmesh.learners.gp.starts import completed, starting_points, with_periods
 from beliefmesh.learners.gp.system import Settings, System
 from beliefmesh.learners.gp.targets import Scaling, check_noise, check_targets, given_mean, squeezed
@@ -116,7 +119,19 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
         self._unstated_noise = 0.0 if learning else _NUGGET
         noise = check_noise(self._unstated_noise if self.alpha is None else self.alpha, count, rows)
         self.X_train_, self.n_skipped_ = X if len(rows) == count else X[rows], count - len(rows)
-        y -= given_mean(self.mean, self.X_train_, y.shape[1])
+        self._fit_scaling(y - given_mean(self.mean, self.X_train_, y.shape[1]), learning)
+        data = self.kernel_.prepare(X)
+        system = System(self.kernel_, data[rows] if self.n_skipped_ else data, noise)
+        if learning:
+            self.kernel_ = self._learned_kernel(X, rows, system, random)
+        system, settings = system._replace(kernel=self.kernel_), self._settings(self._fit_executor())
+        approximate = partial(InducingPosterior.fit, self.n_inducing or 0, random)
+        condition = approximate if self.n_inducing else ExactPosterior.fit
+        self._adopt(condition(system, self._targets, settings), settings)
+        return self
+
+    def _fit_scaling(self, y: np.ndarray, learning: bool) -> None:
+        """Take the mean out of the targets, and give a kernel that is to be learned what it lacks."""
         by_default = learning and self.normalize_y is None
         centre = bool(self.normalize_y) or self.mean == "constant" or (by_default and self.mean == "auto")
         rescale = bool(self.normalize_y) or (by_default and self.alpha is None and y.shape[1] > 1)
@@ -124,27 +139,20 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
         self._targets = self._scaling.apply(y)
         if learning:
             self.kernel_ = completed(self.kernel_, intercept=centre, noise=self.alpha is None)
-        data = self.kernel_.prepare(X)
-        data = data[rows] if self.n_skipped_ else data
-        if learning:
-            self.kernel_ = self._learned_kernel(X, rows, System(self.kernel_, data, noise), random)
-        system, settings = System(self.kernel_, data, noise), self._settings(self._fit_executor())
-        if self.n_inducing is None:
-            self._adopt(ExactPosterior.fit(system, self._targets, settings), settings)
-        else:
-            self._adopt(
-                InducingPosterior.fit(system, self._targets, self.n_inducing, random, settings), settings
-            )
-        return self
 
     def _learned_kernel(
         self, X: Any, rows: np.ndarray, system: System, random: np.random.Generator
     ) -> Kernel:
-        subset = self._learning_subset(len(rows), random)
+        affordable = (
+            len(rows) if self.memory_limit is None else math.isqrt(parse_size(self.memory_limit) // 8)
+        )
+        subset = self._learning_subset(len(rows), random, affordable)
+        if self.alpha is None:
+            subset = without_copies(self.X_train_, self._targets, subset)
         targets = self._targets[subset]
         variance = float(np.mean(targets**2) or np.mean(self._scaling.offset**2) or 1.0)
         starts = starting_points(with_periods(system.kernel, X, rows[subset], targets), X, variance)
-        if len(rows) == 1:  # it says nothing of signal, noise or length
+        if len(subset) < 2:  # one row says nothing of signal, noise or length
             return starts.kernel
         evidence = partial(GaussianEvidence, targets, system.noise[subset])
         return self._learn(starts, system.data[subset], evidence, random)
@@ -171,12 +179,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
             self._common_noise("Give theirs as alpha.") if alpha is None else alpha, count, rows
         )
         added = self._scaling.apply(y - given_mean(self.mean, X[rows], y.shape[1]))
-        parts, targets = [self.X_train_, X[rows]], np.vstack([self._targets, added])
-        items = (
-            sparse.vstack([*map(sparse.csr_array, parts)])
-            if any(map(sparse.issparse, parts))
-            else np.concatenate(parts)
-        )
+        items, targets = joined(self.X_train_, X[rows]), np.vstack([self._targets, added])
         system = System(self.kernel_, self.kernel_.prepare(items), np.append(known.noise, noise))
         settings = self._settings(self._executor())
         posterior = self._posterior.extended(system, targets, settings)
@@ -197,8 +200,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
         test, settings, full = kernel.prepare(X), self._settings(self._executor()), spread == "covariance"
         prior, shape = prior or not hasattr(self, "kernel_"), (len(test), len(scaling.scale))
         if full:
-            what = f"The covariance of {len(test):,} rows"
-            require_memory(8 * (3 + shape[1]) * len(test) ** 2, what, "Ask for fewer rows at a time.")
+            width = (3 + shape[1]) * len(test) + (0 if prior else 2 * len(self.alpha_))
+            require_memory(8 * len(test) * width, f"The covariance of {len(test):,} rows", "Ask for fewer.")
         means = np.zeros(shape) if prior else self._posterior.mean(test, settings)
         means = scaling.means(means) + given_mean(self.mean, X, shape[1])
         if spread is None:
@@ -219,7 +222,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
             self._check_fitted()
             return self.kernel_, self._new_items(X), self._scaling
         kernel, targets = self._resolve(), self.n_targets or 1
-        X = as_items(X, kernel.kind)
+        X = as_items(dates_as_years(X), kernel.kind)
         return kernel.fitted(X), X, Scaling(np.zeros(targets), np.ones(targets))
 
     def predict(
@@ -281,6 +284,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess):
         """The variance of the observation noise in each target's units, averaged over the training rows."""
         self._check_fitted()
         return squeezed(self._scaling.variances(np.mean(self._posterior.system.all_noise())))[()]
+
+    @property
+    def L_(self) -> np.ndarray:
+        """A copy of the Cholesky factor, if this process holds it."""
+        solver = getattr(self._posterior, "solver", None)
+        if not isinstance(solver, CholeskySolver):
+            raise AttributeError("This model holds no Cholesky factor in this process.")
+        return np.tril(solver.factor)
 
     def feature_relevance(self) -> list[Relevance]:
         """(feature, lengthscale, relevance) for each feature, most relevant first."""

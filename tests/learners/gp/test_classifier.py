@@ -109,6 +109,6 @@ def test_too_many_rows_are_refused_before_learning():
         bm.GPClassifier().fit(np.zeros((10**6, 1)), np.arange(10**6) % 2)
 
 
-@parametrize_with_checks([bm.GPClassifier(RBF())])
+@parametrize_with_checks([bm.GPClassifier()])
 def test_estimator_checks(estimator, check):
     check(estimator)

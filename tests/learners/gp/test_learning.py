@@ -103,6 +103,31 @@ def test_known_noise_is_kept_and_subsets_are_reported(waves):
     assert (model.noise_, model.n_learning_rows_, len(model.alpha_)) == (pytest.approx(0.01), 100, 300)
 
 
+def test_a_memory_limit_bounds_the_rows_learned_on(waves):
+    assert bm.GPRegressor(memory_limit=8 * 90**2).fit(*waves(120)).n_learning_rows_ == 90
+
+
+def test_copied_rows_do_not_pass_for_proof_that_there_is_no_noise(waves):
+    X, y = waves(100)
+    once, twice = bm.GPRegressor().fit(X, y), bm.GPRegressor().fit(np.r_[X, X], np.r_[y, y])
+    assert twice.n_learning_rows_ == 100
+    assert twice.noise_ == pytest.approx(once.noise_, rel=1e-2)
+
+
+def test_dates_count_in_years_whatever_their_unit(waves):
+    X, y = waves(60)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.round(400 * X[:, 0]), "D")
+    frame = pd.DataFrame({"day": days.as_unit("s"), "x": X[:, 1]})
+    model = bm.GPRegressor().fit(frame, y)
+    plain = bm.GPRegressor().fit(np.c_[np.round(400 * X[:, 0]) / 365.2425, X[:, 1]], y)
+    assert_allclose(model.kernel_.theta, plain.kernel_.theta, atol=1e-2)
+    assert_allclose(
+        model.predict(frame.assign(day=days.as_unit("ns").tz_localize("UTC"))), model.predict(frame)
+    )
+    with pytest.raises(bm.InputError, match="row 0, column 0"):
+        bm.GPRegressor().fit(np.array([["NaT"], ["2020-01-01"]], "datetime64[D]"), [1, 2])
+
+
 def test_a_users_optimizer(waves):
     def optimizer(loss, start, bounds):
         result = minimize(loss, start, jac=True, method="TNC", bounds=bounds)

@@ -39,6 +39,8 @@ def test_equals_scikit_learn(waves, name, case):
     options = {"alpha": alpha, "normalize_y": case in ("normalised", "several targets")}
     ours = fixed(PAIRS[name][0], **options).fit(X, y)
     theirs = GaussianProcessRegressor(PAIRS[name][1], optimizer=None, **options).fit(X, y)
+    assert_allclose(ours.L_, theirs.L_, **CLOSE)
+    assert_allclose(ours.alpha_, theirs.alpha_, **CLOSE)
     theta = theirs.kernel_.theta + 0.1
     assert_allclose(ours.log_marginal_likelihood_, theirs.log_marginal_likelihood_value_, **CLOSE)
     for ask in (

@@ -1,0 +1,56 @@
+"""Training rows as people have them: with dates, with copies, and in several batches."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+_YEAR = np.timedelta64(31_556_952, "s")  # as in files: 365.2425 days
+_HARMLESS_COPIES = 0.05  # share of the rows
+_COPIES_PER_REPEAT = 4
+
+
+def dates_as_years(X: Any) -> Any:
+    """An array of dates, or the date columns of a pandas frame, as years such as 1958.24."""
+    if isinstance(X, np.ndarray) and X.dtype.kind == "M":
+        return 1970 + (X.astype("datetime64[us]") - np.datetime64("1970-01-01")) / _YEAR
+    if hasattr(X, "isetitem") and (dated := [i for i, dtype in enumerate(X.dtypes) if dtype.kind == "M"]):
+        X = X.copy()
+        for column in dated:
+            X.isetitem(column, dates_as_years(X.iloc[:, column].to_numpy("datetime64[us]")))
+    return X
+
+
+def joined(first: Any, second: Any) -> Any:
+    if sparse.issparse(first) or sparse.issparse(second):
+        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)])
+    return np.concatenate([first, second])
+
+
+def without_copies(X: Any, targets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows to learn noise from: without exact copies, if those far outnumber true repeats of an input.
+
+    Each copy says that there is no noise, and enough of them make the likelihood peak at a useless model.
+    """
+    harmless = _HARMLESS_COPIES * len(rows)
+    if len(rows) - len(np.unique(targets[rows, 0])) <= harmless:
+        return rows
+    inputs = _keys(X[rows])
+    first_for_key: dict[Any, int] = {}
+    for row, key in zip(rows, zip(inputs, _keys(targets[rows]), strict=True), strict=True):
+        first_for_key.setdefault(key, row)
+    copies, repeats = len(rows) - len(first_for_key), len(first_for_key) - len(set(inputs))
+    return (
+        np.array([*first_for_key.values()]) if copies > max(harmless, _COPIES_PER_REPEAT * repeats) else rows
+    )
+
+
+def _keys(items: Any) -> list[Any]:
+    if sparse.issparse(items):
+        cuts = items.indptr[1:-1]
+        return list(
+            zip(*(map(bytes, np.split(part, cuts)) for part in (items.indices, items.data)), strict=True)
+        )
+    if items.ndim == 2:
+        return [row.tobytes() for row in items]
+    return [item if isinstance(item, str) else id(item) for item in items]
