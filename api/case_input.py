@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,9 @@ from beliefmesh.base.budget import require_memory
 from beliefmesh.base.errors import InputError
 from beliefmesh.formats.cells import folded, is_missing_number
 from beliefmesh.formats.evidence import respelt
-from beliefmesh.nodes.evidence import Token, resolve_evidence, resolve_token
+from beliefmesh.nodes.evidence import UNOBSERVED, Token, resolve_evidence, resolve_token
+from beliefmesh.nodes.tables import as_numbers
 from beliefmesh.nodes.variables import Variables
-from beliefmesh.scheduler.exact.batch import UNOBSERVED
 
 if TYPE_CHECKING:
     from beliefmesh.formats.table import Table
@@ -36,16 +36,21 @@ class Column:
 
 @dataclass(frozen=True)
 class EncodedCases:
-    """A case in `errors` has its message there, and its row means nothing. `labels` are the other columns."""
+    """A case in `errors` has its message there, and its row means nothing. `labels` are the other columns.
+
+    If any case has soft evidence, `likelihoods` is (cases, variables, states), with ones where there is none.
+    """
 
     states: NDArray[np.int32]
     errors: dict[int, str]
     labels: dict[str, Column] = field(default_factory=dict)
+    likelihoods: NDArray[np.float64] | None = None
 
     def rows(self, start: int, stop: int) -> "EncodedCases":
         errors = {row - start: cause for row, cause in self.errors.items() if start <= row < stop}
         labels = {name: Column(label.values, label.codes[start:stop]) for name, label in self.labels.items()}
-        return EncodedCases(self.states[start:stop], errors, labels)
+        likelihoods = None if self.likelihoods is None else self.likelihoods[start:stop]
+        return EncodedCases(self.states[start:stop], errors, labels, likelihoods)
 
 
 def load_cases(cases: Any) -> Any:
@@ -61,7 +66,7 @@ def encode_cases(variables: Variables, cases: Any) -> EncodedCases:
     """Check cases against a model. A wrong column is an error, and a wrong cell spoils only its case."""
     cases = load_cases(cases)
     if isinstance(cases, np.ndarray):
-        return _encode_array(variables, cases)
+        return _encode_likelihoods(variables, cases) if cases.ndim == 3 else _encode_array(variables, cases)
     if (columns := columns_of(cases)) is not None:
         try:
             return _encode_columns(variables, columns)
@@ -185,20 +190,45 @@ def _state_in_cell(variables: Variables, variable: int, value: Any) -> int:
 
 
 def _encode_mappings(variables: Variables, cases: list[Any]) -> EncodedCases:
-    encoded = EncodedCases(_unobserved(variables, len(cases)), {})
+    encoded, likelihoods = EncodedCases(_unobserved(variables, len(cases)), {}), None
     for row, case in enumerate(cases):
         if not isinstance(case, Mapping):
             raise InputError(f"Each case in a list is a mapping from variable to state, not {case!r}.")
         try:
             evidence = resolve_evidence(
-                variables, {key: state for key, state in case.items() if cell_text(state)}
+                variables,
+                {
+                    key: state
+                    for key, state in case.items()
+                    if isinstance(state, np.ndarray) or cell_text(state)
+                },
             )
-            if evidence.soft:
-                raise InputError("A batch takes no soft evidence. Pass this case to infer.")
-            encoded.states[row, list(evidence.hard)] = list(evidence.hard.values())
         except InputError as error:
             encoded.errors[row] = str(error)
-    return encoded
+            continue
+        encoded.states[row, list(evidence.hard)] = list(evidence.hard.values())
+        for variable, weights in evidence.soft.items():
+            if likelihoods is None:
+                shape = (len(cases), len(variables), int(variables.cardinalities.max()))
+                require_memory(8 * math.prod(shape), f"Holding the soft evidence of {len(cases):,} cases")
+                likelihoods = np.ones(shape)
+            likelihoods[row, variable, : len(weights)] = weights
+    return replace(encoded, likelihoods=likelihoods)
+
+
+def _encode_likelihoods(variables: Variables, cases: NDArray[Any]) -> EncodedCases:
+    shape = (len(variables), int(variables.cardinalities.max(initial=1)))
+    if cases.shape[1:] != shape:
+        raise InputError(
+            f"Likelihoods for cases need the shape (cases, {shape[0]}, {shape[1]}), not {cases.shape}."
+        )
+    likelihoods, errors = as_numbers(cases, "The array of likelihoods"), {}
+    for row in np.flatnonzero(~((likelihoods > 0) & (likelihoods < np.inf)).all(axis=(1, 2))).tolist():
+        try:
+            resolve_evidence(variables, likelihoods[row])
+        except InputError as error:
+            errors[row] = str(error)
+    return EncodedCases(_unobserved(variables, len(cases)), errors, likelihoods=likelihoods)
 
 
 def _encode_array(variables: Variables, cases: NDArray[Any]) -> EncodedCases:

@@ -13,6 +13,7 @@ from beliefmesh.nodes.graph import FactorGraph, Model
 __all__ = ["read", "read_evidence", "write"]
 
 GAUSSIAN_SUFFIX = ".mtx"
+_CODE_SUFFIX = ".alist"
 _MODULE_FOR_SUFFIX = {
     ".uai": "uai",
     ".fg": "libdai",
@@ -21,6 +22,7 @@ _MODULE_FOR_SUFFIX = {
     ".bifxml": "xmlbif",
     ".xml": "xmlbif",
     ".net": "hugin",
+    _CODE_SUFFIX: "alist",
 }
 
 
@@ -28,18 +30,26 @@ def read(path: PathLike, potential: PathLike | None = None) -> Any:
     """Read a model: .uai, .fg, .bif, .xmlbif (or .bifxml, .xml) or Hugin .net, each also as .gz.
 
     These give a `FactorGraph` or a `BayesianNetwork`. A Matrix Market .mtx file is a precision matrix and
-    gives a `GaussianGraph`; `potential` is then the file of its vector.
+    gives a `GaussianGraph`; `potential` is then the file of its vector. An .alist file gives an
+    `LDPCCode`.
     """
     if suffix_of(path) == GAUSSIAN_SUFFIX:
         return import_module("beliefmesh.formats.matrix_market").read(path, potential)
     if potential is not None:
         raise InputError("A potential goes only with a precision matrix in a .mtx file.")
-    return read_discrete(path)
+    return _read_code(path) if suffix_of(path) == _CODE_SUFFIX else read_discrete(path)
 
 
 def read_discrete(path: PathLike) -> FactorGraph | BayesianNetwork:
     """`read`, for callers that cannot use a Gaussian model."""
+    if suffix_of(path) == _CODE_SUFFIX:
+        return _read_code(path).to_factor_graph()
     return model_format(path).read(path)
+
+
+def _read_code(path: PathLike) -> Any:
+    matrix = model_format(path).read(path)
+    return import_module("beliefmesh.models.ldpc").LDPCCode(matrix)
 
 
 def write(model: Model, path: PathLike) -> None:
@@ -50,7 +60,12 @@ def write(model: Model, path: PathLike) -> None:
     """
     if not hasattr(model, "freeze"):
         raise InputError(f"write takes a discrete model and then a path, not a {type(model).__name__} first.")
-    write_text(path, model_format(path).lines(_with_tables(model)))
+    if suffix_of(path) != _CODE_SUFFIX:
+        write_text(path, model_format(path).lines(_with_tables(model)))
+    elif hasattr(model, "parity_checks"):
+        write_text(path, model_format(path).lines(model.parity_checks))
+    else:
+        raise InputError(f"An .alist file holds only an LDPCCode, not a {type(model).__name__}.")
 
 
 def _with_tables(model: Model) -> Model:

@@ -63,6 +63,8 @@ def fit_network(
         )
     graph = structure.freeze()
     encoded = encode_cases(graph.variables, cases)
+    if encoded.likelihoods is not None:
+        raise InputError("Fitting takes no soft evidence.")
     if encoded.errors:
         row = min(encoded.errors)
         cause = encoded.errors[row]

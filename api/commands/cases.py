@@ -11,12 +11,14 @@ import pyarrow as pa
 from beliefmesh.base.execution import Executor
 from beliefmesh.case_input import EncodedCases, encode_cases
 from beliefmesh.cases import CaseResults, answer_cases
+from beliefmesh.commands.common import exit_unless
 from beliefmesh.formats.table import Table, scan_table
 from beliefmesh.formats.table_writer import check_table_path, write_table
 from beliefmesh.nodes.graph import Model
 from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.problems import make_problem
-from beliefmesh.scheduler.problem import Problem
+from beliefmesh.scheduler.exact.methods import ExactMethod
+from beliefmesh.scheduler.problem import Method, Problem
 
 _CELLS_AT_ONCE = 1 << 23
 
@@ -28,6 +30,7 @@ def run_cases(
     evidence: Mapping[Any, Any] | None,
     task: str,
     query: Iterable[VariableKey] | None,
+    method: Method | None,
     cluster: Executor | None,
     memory_limit: str | None,
     output: Path | None,
@@ -38,25 +41,33 @@ def run_cases(
         model, evidence, task=task, query=query, cluster=cluster, memory_limit=memory_limit
     )
     total, failures, first_failure = 0, 0, ""
+    exact = unsettled = 0
+    by_tree = method is None or isinstance(method, ExactMethod)
 
     def batches() -> Iterator[pa.Table]:
-        nonlocal total, failures, first_failure
+        nonlocal total, failures, first_failure, exact, unsettled
         for table in scan_table(cases_path, header=True, keep_empty_rows=True):
             for start, cases in _parts(problem, table):
-                results = answer_cases(problem, cases)
-                yield _table_of(results, cases, total)
+                results = answer_cases(problem, cases, method)
+                answers = _table_of(results, cases, total)
+                yield answers if by_tree else answers.append_column("converged", pa.array(results.converged))
+                exact, unsettled = exact + int(results.exact.sum()), unsettled + results.unsettled
                 total, failures = total + len(results), failures + len(results.errors)
                 if results.errors and not first_failure:
                     row, cause = next(iter(results.errors.items()))
                     first_failure = str(table.error(start + row, None, cause))
 
     write_table(output, batches())
-    print(f"junction tree: exact, {total - failures:,} of {total:,} cases answered", file=sys.stderr)
+    name = "junction tree" if by_tree else type(method).__name__
+    kind = "exact" if exact == total - failures else "approximate"
+    ending = f", {unsettled:,} NOT converged" if unsettled else ""
+    print(f"{name}: {kind}, {total - failures:,} of {total:,} cases answered{ending}", file=sys.stderr)
     if failures:
         print(
             f"warning: The others have an entry in the error column. The first is {first_failure}",
             file=sys.stderr,
         )
+    exit_unless(not unsettled)
 
 
 def _parts(problem: Problem, table: Table) -> Iterator[tuple[int, EncodedCases]]:

@@ -96,7 +96,7 @@ def main(
             (model, potential, evidence), observe, output, place, method=solver, **question, **run
         )
     if cases is not None:
-        _check_batch(method, [*options, *run, *_given(placement=placement)], output)
+        _check_batch([*run, *_given(placement=placement)], output)
     elif output is not None:
         check_result_path(output, task, bool(query))
     graph = read(model, potential)
@@ -106,7 +106,9 @@ def main(
         if cases is not None:
             from beliefmesh.commands.cases import run_cases
 
-            return run_cases(graph, cases, evidence=observed, cluster=cluster, output=output, **question)
+            return run_cases(
+                graph, cases, evidence=observed, method=solver, cluster=cluster, output=output, **question
+            )
         result = infer(graph, observed, method=solver, cluster=cluster, **question, **run)
         answer = _answer_of(result)  # a result may still need its workers
     write_result(answer, output)
@@ -158,15 +160,11 @@ def _check_run(
         raise InputError("--resume needs --checkpoint, the folder that holds the saved state.")
 
 
-def _check_batch(method: str | None, other_options: list[str], output: Path | None) -> None:
+def _check_batch(other_options: list[str], output: Path | None) -> None:
     from beliefmesh.formats.table_writer import check_table_path
 
-    if method is not None and PUBLIC_NAME_FOR_METHOD[method.lower()] != "JunctionTree":
-        other_options = [f"method {method}"]
     if other_options:
-        raise InputError(
-            f"--cases is answered exactly by a junction tree, and does not take {_flag(other_options[0])}."
-        )
+        raise InputError(f"--cases does not take {_flag(other_options[0])}.")
     check_table_path(output)
 
 

@@ -11,7 +11,7 @@ from beliefmesh.base.native import inner
 from beliefmesh.nodes.rules.discrete import read_cavities, write_messages
 from beliefmesh.nodes.rules.rule import Rule, linear_reach
 from beliefmesh.nodes.rules.semiring import MAXIMUM, SUM_OF_LOGS, SUM_OF_WEIGHTS, plus, times, zero
-from beliefmesh.nodes.rules.table import _lowest_product as lowest_product
+from beliefmesh.nodes.rules.table import lowest_product
 
 
 def sparse_rule(

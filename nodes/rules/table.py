@@ -17,8 +17,8 @@ from beliefmesh.base.native import inner
 from beliefmesh.nodes.rules.binary import binary_rule, log_ratios_of
 from beliefmesh.nodes.rules.discrete import read_cavities, write_messages
 from beliefmesh.nodes.rules.rule import Rule, linear_reach
+from beliefmesh.nodes.rules.semiring import MAXIMUM, SUM_OF_LOGS, SUM_OF_WEIGHTS
 
-_SUM_OF_WEIGHTS, _SUM_OF_LOGS, _MAXIMUM = np.arange(3)  # NumPy integers, or Numba compiles once for each
 _WORTH_A_BINARY_KERNEL = 64  # factors
 
 
@@ -57,12 +57,12 @@ def _sum_parameters(logs: NDArray[np.float64], dtype: np.dtype[Any]) -> NDArray[
 def _sum_product(arity: int, sizes: Any, parameters: Any, cavities: Any, messages: Any, scratch: Any) -> None:
     states = read_cavities(arity, sizes, cavities, scratch)
     results, lowest_safe = scratch + states, parameters[0]
-    if any_lane(lowest_safe > -math.inf) and any_lane(_lowest_product(arity, sizes, scratch) < lowest_safe):
-        _eliminate(_SUM_OF_LOGS, arity, sizes, parameters + (1 + sizes[arity]), scratch, states)
+    if any_lane(lowest_safe > -math.inf) and any_lane(lowest_product(arity, sizes, scratch) < lowest_safe):
+        _eliminate(SUM_OF_LOGS, arity, sizes, parameters + (1 + sizes[arity]), scratch, states)
     else:
         for state in range(states):
             scratch[state] = exp(scratch[state])
-        _eliminate(_SUM_OF_WEIGHTS, arity, sizes, parameters + 1, scratch, states)
+        _eliminate(SUM_OF_WEIGHTS, arity, sizes, parameters + 1, scratch, states)
         for state in range(states):
             results[state] = log(results[state])
     write_messages(arity, sizes, results, messages)
@@ -70,12 +70,12 @@ def _sum_product(arity: int, sizes: Any, parameters: Any, cavities: Any, message
 
 def _max_product(arity: int, sizes: Any, parameters: Any, cavities: Any, messages: Any, scratch: Any) -> None:
     states = read_cavities(arity, sizes, cavities, scratch)
-    _eliminate(_MAXIMUM, arity, sizes, parameters, scratch, states)
+    _eliminate(MAXIMUM, arity, sizes, parameters, scratch, states)
     write_messages(arity, sizes, scratch + states, messages)
 
 
 @inner()
-def _lowest_product(arity: int, sizes: Any, logs: Any) -> Any:
+def lowest_product(arity: int, sizes: Any, logs: Any) -> Any:
     """The log of the smallest product of cavity weights that is not zero."""
     total = like(logs, 0.0)
     for slot in range(arity):
@@ -92,13 +92,13 @@ def _eliminate(mode: np.integer, arity: int, sizes: Any, table: Any, weights: An
     """From the cavities in the first `states` items of `weights`, write the messages in the next ones."""
     # `later` is the outer product of the weights of all later variables. Each lies after the one before.
     later, length, weights = weights + 2 * states, 1, weights + states
-    later[0] = 1.0 if mode == _SUM_OF_WEIGHTS else 0.0
+    later[0] = 1.0 if mode == SUM_OF_WEIGHTS else 0.0
     for slot in range(arity - 1, 0, -1):
         weights += -sizes[slot]
         for state in range(sizes[slot]):
             weight, target = weights[state], later + length * (state + 1)
             for rest in range(length):
-                target[rest] = weight * later[rest] if mode == _SUM_OF_WEIGHTS else weight + later[rest]
+                target[rest] = weight * later[rest] if mode == SUM_OF_WEIGHTS else weight + later[rest]
         later, length = later + length, length * sizes[slot]
 
     weights, reduced = weights + -sizes[0], later + length
@@ -124,8 +124,8 @@ def _contract(
         second, third, fourth = min(row + 1, rows - 1), min(row + 2, rows - 1), min(row + 3, rows - 1)
         p, q = table + row * row_stride, table + second * row_stride
         r, s = table + third * row_stride, table + fourth * row_stride
-        a = b = c = d = like(out, 0.0 if mode == _SUM_OF_WEIGHTS else -math.inf)
-        if mode == _SUM_OF_WEIGHTS:
+        a = b = c = d = like(out, 0.0 if mode == SUM_OF_WEIGHTS else -math.inf)
+        if mode == SUM_OF_WEIGHTS:
             for term in range(terms):
                 weight, at = weights[term], term * stride
                 a, b, c, d = a + p[at] * weight, b + q[at] * weight, c + r[at] * weight, d + s[at] * weight
@@ -135,7 +135,7 @@ def _contract(
                 a, b = max(p[at] + weight, a), max(q[at] + weight, b)
                 c, d = max(r[at] + weight, c), max(s[at] + weight, d)
         out[row], out[second], out[third], out[fourth] = a, b, c, d
-    if mode == _SUM_OF_LOGS:
+    if mode == SUM_OF_LOGS:
         for row in range(rows):
             largest, total = where(out[row] > -math.inf, out[row], 0.0), like(out, 0.0)
             for term in range(terms):

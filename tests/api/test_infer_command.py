@@ -116,7 +116,7 @@ def test_names_stay_text(cli, tmp_path):
         (["--damping", "2"], "damping"),
         (["--memory-limit", "lots"], "not a memory size"),
         (["--resume"], "--checkpoint"),
-        (["--cases", "c.csv", "--method", "bp"], "does not take --method bp"),
+        (["--cases", "c.csv", "--time-limit", "5"], "does not take --time-limit"),
         (["-o", "absent/r.json"], "no folder"),
         (["-o", "r.xlsx"], "extension"),
         (["-o", "r.MAR", "--task", "map"], "--task marginals"),
