@@ -15,6 +15,7 @@ SUMMARY_FOR_COMMAND = {
     "info": "A model's size and width, and what exact inference would cost",
     "convert": "Write a model in another format",
     "fit": "Fit the tables of a Bayesian network to a file of cases",
+    "sample": "Draw cases from a Bayesian network",
     "hmm": "Smooth, decode, fit and sample hidden Markov models",
     "lds": "Filter, smooth, forecast and fit linear dynamical systems",
     "propagate": "Label a network from a few known nodes",

@@ -28,6 +28,10 @@ PUBLIC_NAME_FOR_METHOD = {
     "mf": "MeanField",
     "wmb": "WeightedMiniBuckets",
     "dual": "DualDecomposition",
+    "gibbs": "Gibbs",
+    "forward": "ForwardSampling",
+    "lw": "LikelihoodWeighting",
+    "is": "ImportanceSampling",
 }
 
 

@@ -53,9 +53,14 @@ def main(
     ] = None,
     schedule: Annotated[str | None, _option("NAME", "BP: sync, sequential, residual or async.")] = None,
     damping: Annotated[float | None, _option("X", "BP: the share of the old message that is kept.")] = None,
-    tol: Annotated[float | None, _option("X", "BP: stop when no message changes by more.")] = None,
+    tol: Annotated[
+        float | None,
+        _option("X", "BP: stop when no message changes by more. Samplers: at this standard error."),
+    ] = None,
     max_iter: Annotated[int | None, _option("N", "BP: the most iterations to run.")] = None,
     dtype: Annotated[str | None, _option("TYPE", "BP: float64 or float32.")] = None,
+    samples: Annotated[int | None, _option("N", "Samplers: how many to draw.")] = None,
+    chains: Annotated[int | None, _option("N", "Gibbs sampling: how many chains to run.")] = None,
     workers: Workers = None,
     address: Address = None,
     placement: Annotated[
@@ -82,6 +87,7 @@ def main(
     """
     task = _task_of(task, output)
     options = _given(schedule=schedule, damping=damping, tol=tol, max_iter=max_iter, dtype=dtype)
+    options |= _given(samples=samples, chains=chains)
     run = _given(time_limit=time_limit, seed=seed, checkpoint=checkpoint, resume=resume or None)
     solver = _method_of(method, options, placement)
     _check_run(time_limit, memory_limit, checkpoint, resume)
@@ -144,7 +150,8 @@ def _method_of(name: str | None, options: dict[str, Any], placement: str | None)
     if placement is not None and name != "bp":
         foreign.append("placement")
     if foreign:
-        raise InputError(f"{_flag(foreign[0])} does not go with --method {name}. It is an option of BP.")
+        owner = {"samples": "the samplers", "chains": "--method gibbs"}.get(foreign[0], "BP")
+        raise InputError(f"{_flag(foreign[0])} does not go with --method {name}. It is an option of {owner}.")
     return kind(**options)
 
 
