@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.budget import require_memory
+from beliefmesh.base.display import MOST_ROWS, data_frame, html_table
 from beliefmesh.base.errors import ConvergenceWarning, InputError
 from beliefmesh.base.execution import Executor
 from beliefmesh.case_input import EncodedCases, encode_cases
 from beliefmesh.case_methods import Batch, Outcome, solve_by
+from beliefmesh.case_table import case_columns
 from beliefmesh.inference import resolve_method
 from beliefmesh.nodes.evidence import UNOBSERVED, Evidence
 from beliefmesh.nodes.graph import Model
@@ -64,6 +66,13 @@ class CaseResults:
         unsettled = f", {self.unsettled:,} NOT converged" if self.unsettled else ""
         counts = f"{self.count:,} cases, {len(self.errors):,} with errors{unsettled}"
         return f"<CaseResults: {kind} {self.task} of {counts}>"
+
+    def to_pandas(self) -> Any:
+        """A data frame with a row for each case, and a column for each state or, for "map", each variable."""
+        return data_frame(case_columns(self))
+
+    def _repr_html_(self) -> str:
+        return html_table(repr(self)[1:-1], case_columns(self, MOST_ROWS), self.count)
 
     @property
     def unsettled(self) -> int:

@@ -27,11 +27,16 @@ def columns_of(result: "Result", most: int | None = None) -> tuple[Columns, int]
             columns[key] = state_keys(variables, variable, states)
         return {**columns, unused("probability", columns): result.joint.flat[rows]}, result.joint.size
     if result.task == "marginals" and result.probabilities is not None:
-        shares = result.probabilities[:most]
-        ids = variables.offsets.searchsorted(np.arange(len(shares)), "right") - 1
-        columns = _labelled(variables, ids, np.arange(len(shares)) - variables.offsets[ids])
-        return {**columns, "probability": shares}, len(result.probabilities)
+        columns = _labelled(variables, *first_entries(variables, most))
+        return {**columns, "probability": result.probabilities[:most]}, len(result.probabilities)
     return {"log_z": [result.log_z], "exact": [result.exact], "converged": [result.converged]}, 1
+
+
+def first_entries(variables: Variables, most: int | None) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
+    """The variable and the state of each entry of an array that is laid out by `offsets`."""
+    entries = np.arange(min(variables.offsets[-1], most or variables.offsets[-1]))
+    ids = variables.offsets.searchsorted(entries, "right") - 1
+    return ids, entries - variables.offsets[ids]
 
 
 def unused(heading: str, columns: Columns) -> str:

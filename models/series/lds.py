@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefmesh.base.budget import require_memory
+from beliefmesh.base.display import data_frame, html_table
 from beliefmesh.base.errors import InputError
 from beliefmesh.base.execution import Executor
 from beliefmesh.models.series import lds_learning
@@ -32,6 +33,23 @@ class Gaussians(NamedTuple):
     @property
     def variance(self) -> Floats:
         return self.covariance.diagonal(axis1=-2, axis2=-1)
+
+    def to_pandas(self) -> Any:
+        """A data frame with a row for each step: `mean0`, `mean1`, ..., and then `variance0`, ..."""
+        return data_frame(self._columns())
+
+    def _repr_html_(self) -> str:
+        steps = self.mean[..., 0].size
+        return html_table(f"Gaussians for {steps:,} steps", self._columns(), steps)
+
+    def _columns(self) -> dict[str, Any]:
+        """A batch of sequences of one length runs on, after columns that say the sequence and the step."""
+        columns: dict[str, Any] = {}
+        if self.mean.ndim == 3:
+            columns["sequence"], columns["step"] = np.indices(self.mean.shape[:2]).reshape(2, -1)
+        for name, values in (("mean", self.mean), ("variance", self.variance)):
+            columns |= {f"{name}{index}": values[..., index].reshape(-1) for index in range(values.shape[-1])}
+        return columns
 
 
 def _parameter(name: str) -> Any:

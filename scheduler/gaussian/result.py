@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefmesh.base.display import MOST_ROWS, data_frame, html_table
 from beliefmesh.nodes.gaussian_arrays import Floats
 from beliefmesh.nodes.variables import VariableKey, Variables
 from beliefmesh.scheduler.bp.in_memory import Solution
 from beliefmesh.scheduler.bp.part import Part
 from beliefmesh.scheduler.gaussian.standard import Beliefs
+from beliefmesh.scheduler.result_table import Columns, first_entries, variable_keys
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -81,6 +84,26 @@ class GaussianResult:
             f"{self.method}: means {ending} {steps} (residual {self.residual:.2g}); "
             "variances are approximate, since the graph may have loops"
         )
+
+    def to_pandas(self) -> Any:
+        """A data frame of means and variances. Vector variables have a row for each `component`."""
+        return data_frame(self._columns(None), self)
+
+    def _repr_html_(self) -> str:
+        return html_table(repr(self)[1:-1], self._columns(MOST_ROWS), len(self.beliefs.means))
+
+    def _columns(self, most: int | None) -> Columns:
+        ids, components = first_entries(self.variables, most)
+        columns = {"variable": variable_keys(self.variables, ids)}
+        if self.mean.ndim == 1:
+            return {**columns, "mean": self.mean[ids], "variance": self.variance[ids]}
+        place = ids, components
+        return {
+            **columns,
+            "component": components,
+            "mean": self.mean[place],
+            "variance": self.variance[place],
+        }
 
     def __repr__(self) -> str:
         return f"<Result: {len(self.variables):,} Gaussian variables by {self.status()}>"
