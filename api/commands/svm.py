@@ -11,6 +11,7 @@ from beliefmesh.base.errors import InputError
 from beliefmesh.commands import model_files as files
 from beliefmesh.commands.common import Address, Seed, Workers, exit_unless, new_app, open_cluster
 from beliefmesh.commands.kernel_options import KernelText, Target
+from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 from beliefmesh.commands.svm_models import Choices, candidates_for, describe, model_for, read_items
 
 Cost = Annotated[
@@ -57,6 +58,7 @@ def train(
     data: files.TrainingFile,
     output: files.ModelOutput = None,
     test: TestOption = None,
+    plot: PlotFile = None,
     target: Target = None,
     kernel: KernelText = None,
     cost: Cost = None,
@@ -87,11 +89,12 @@ def train(
       beliefmesh svm train train.fasta --kernel "spectrum(k=5, normalize=true)" --test test.fasta
     """
     choices = Choices.among(locals())
-    items, labels, layout = _read_training(data, target, choices, output, test)
+    _check_outputs(output, plot, data, test)
+    items, labels, layout = training = read_items(data, target, regression)
     model = model_for(choices, items, labels, layout)
     held_out = test and _read_held_out(test, model, layout)
     with open_cluster(workers, address) as model.cluster:
-        _finish(model.fit(items, labels), layout, output, held_out)
+        _finish(model.fit(items, labels), training, held_out, output, plot)
 
 
 @app.command(no_args_is_help=True)
@@ -99,6 +102,7 @@ def tune(
     data: files.TrainingFile,
     output: files.ModelOutput = None,
     test: TestOption = None,
+    plot: PlotFile = None,
     target: Target = None,
     kernel: KernelText = None,
     grid: Annotated[
@@ -129,7 +133,8 @@ def tune(
     choices = Choices.among(locals())
     from beliefmesh.learners.svm.tuning import best_of, search
 
-    items, labels, layout = _read_training(data, target, choices, output, test)
+    _check_outputs(output, plot, data, test)
+    items, labels, layout = training = read_items(data, target, regression)
     model = model_for(choices, items, labels, layout)
     held_out = test and _read_held_out(test, model, layout)
     candidates, costs = candidates_for(model, kernel, items, grid or [])
@@ -141,7 +146,9 @@ def tune(
             print(f"{shown.format(trial.score):>8}  {trial}")
         best = best_of(trials)
         print(f"Best: {best}, with {folds}-fold {measure} {shown.format(best.score)}")
-        _finish(model.set_params(**best.candidate, C=best.C).fit(items, labels), layout, output, held_out)
+        _finish(
+            model.set_params(**best.candidate, C=best.C).fit(items, labels), training, held_out, output, plot
+        )
 
 
 @app.command(no_args_is_help=True)
@@ -182,13 +189,11 @@ def _is_regression(model: Any) -> bool:
     return hasattr(model, "epsilon")
 
 
-def _read_training(
-    data: Path, target: str | None, choices: Choices, output: Path | None, test: Path | None
-) -> Any:
+def _check_outputs(output: Path | None, plot: Path | None, data: Path, test: Path | None) -> None:
     files.check_output(output, data, test)
-    if output is None and test is None:
+    check_plot(plot, output)
+    if not (output or test or plot):
         print("The model will not be saved. To keep it, add -o FILE.", file=sys.stderr)
-    return read_items(data, target, choices.regression)
 
 
 def _read_like(path: Path, model: Any, layout: Any, target: str | None) -> Any:
@@ -211,11 +216,15 @@ def _fit_width(model: Any, items: Any) -> None:
         model._widen(items.shape[1])
 
 
-def _finish(model: Any, layout: Any, output: Path | None, held_out: Any) -> None:
+def _finish(model: Any, training: Any, held_out: Any, output: Path | None, plot: Path | None) -> None:
     print(describe(model))
     if output:
-        files.save_model(output, model, layout)
+        files.save_model(output, model, training.layout)
         print(f"Saved the model to {output}.", file=sys.stderr)
+    if plot:
+        from beliefmesh.plots.machines import overview
+
+        save_plot(overview(model, *training), plot)
     if held_out:
         _fit_width(model, held_out.items)
         print(files.describe_score(model.predict(held_out.items), held_out.target, _is_regression(model)))
@@ -223,7 +232,7 @@ def _finish(model: Any, layout: Any, output: Path | None, held_out: Any) -> None
 
 
 def _predictions(model: Any, items: Any, scores: bool) -> dict[str, Any]:
-    if getattr(model, "probability", False):
+    if hasattr(model, "predict_proba"):
         probabilities = model.predict_proba(items)
         predicted = model.classes_[probabilities.argmax(axis=1)]
         columns = {"prediction": predicted, **files.probability_columns(model.classes_, probabilities)}

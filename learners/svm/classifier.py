@@ -26,7 +26,7 @@ _BYTES_PER_PAIR, _BYTES_PER_VARIABLE = 2000, 80
 
 
 def _has_probabilities(model: "SVC") -> bool:
-    if not model.probability:
+    if not model._calibrates:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -76,7 +76,11 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         self._require("decision_function_shape", ("ovr", "ovo").__contains__, "'ovr' or 'ovo'", str)
-        self._require_flags("probability", "break_ties")
+        self._require_flags("break_ties", *["probability"] * self._calibrates)
+
+    @property
+    def _calibrates(self) -> bool:
+        return self.probability not in (False, "deprecated")  # the latter is in scikit-learn's get_params()
 
     def _problems(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, list[Problem]]:
         """In each pair the first class has target +1, as in LIBSVM."""
@@ -99,7 +103,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def _find_classes(self, y: np.ndarray) -> np.ndarray:
         """Set `classes_` and their weights, and return each row's class number."""
         with input_errors():
-            if y.dtype.kind not in "biu" or len(np.unique(y)) > 2:  # two whole numbers need no slow check
+            if y.dtype.kind not in "biuU":  # these are always classes, and the check is slow
                 check_classification_targets(y)
             self.classes_, labels = np.unique(y, return_inverse=True)
             self.class_weight_ = np.ones(count := len(self.classes_))
@@ -118,11 +122,11 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, problems = self._problems(X, y, sample_weight)
         matrix = KernelMatrix.of(self.kernel_, X)
-        jobs = self._jobs(matrix, reused=self.probability or len(problems) > 1)
+        jobs = self._jobs(matrix, reused=self._calibrates or len(problems) > 1)
         solutions = jobs.solve(problems)
         self._keep_pairs(X, matrix, problems, solutions)
         self.probA_ = self.probB_ = np.empty(0)
-        if self.probability:
+        if self._calibrates:
             with input_errors():
                 random = check_random_state(self.random_state)
             weights = check_sample_weight(sample_weight, X.shape[0])

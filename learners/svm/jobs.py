@@ -41,7 +41,8 @@ class Jobs:
         costs = np.array([len(problem.rows) ** 2 for problem in problems])
         solutions: dict[int, Solution] = {}
         alone = (costs * self._executor.workers >= costs.sum()) | (costs.sum() < _QUICK)
-        with Progress("Support vector machine", len(problems) if len(problems) > 1 else None) as bar:
+        total = len(problems) if len(problems) > 1 else None
+        with Progress("Support vector machine", total) as bar, blas_threads(1):
             for index in np.flatnonzero(alone).tolist():
                 solutions[index] = self._solve_alone(
                     problems[index],
@@ -92,5 +93,5 @@ def _solve(
         kind = Products if matrix.features is None else LinearProducts
         products = kind(matrix, settings.memory * _CACHE_SHARE)
     settings = settings._replace(memory=settings.memory - products.memory)
-    with closing(products), blas_threads(1):
+    with closing(products), np.errstate(over="ignore", invalid="ignore"):  # a hard margin may run away
         return Solver(matrix, products, problem, settings, report).solve()

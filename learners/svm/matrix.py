@@ -20,7 +20,7 @@ SINGLE_FROM = 512  # rows below which float32 saves less than checking it costs
 
 _SPARSE_UP_TO, _SPARSE_FROM_WIDTH = 0.15, 64
 _EFFORT_OF_SPARSE_ROW, _EFFORT_UNKNOWN = 30, 1000
-_WORTH_STORING = 150  # effort from which looking a value up is clearly quicker than computing it
+_SLOW = 100
 
 
 class KernelMatrix(NamedTuple):
@@ -57,6 +57,11 @@ class KernelMatrix(NamedTuple):
             kernel, double, kernel.prepare(X, SINGLE) if helps else None, diagonal, _effort(kernel, double)
         )
 
+    @property
+    def slow(self) -> bool:
+        """Whether reading a value back from memory is clearly quicker than computing it again."""
+        return self.effort >= _SLOW
+
     def data(self, dtype: np.dtype) -> Prepared:
         return self.single if dtype == SINGLE else self.double
 
@@ -68,7 +73,7 @@ class KernelMatrix(NamedTuple):
         """The matrix computed once for all who need it, if that pays and fits; and the memory then left."""
         count = len(self.diagonal)
         size = DOUBLE.itemsize * count**2
-        if self.effort < _WORTH_STORING or size > 0.75 * memory:
+        if not self.slow or size > 0.75 * memory:
             return self, memory
         rows = MatrixRows(Gram(self.kernel, self.double, None, executor).dense(), np.arange(count))
         single = None if self.single is None else rows

@@ -1,5 +1,6 @@
 """Weighted sums of kernel rows, which update the residuals: on threads with a cache, or on a cluster."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,14 +10,14 @@ from beliefmesh.base.budget import available_threads
 from beliefmesh.base.errors import WorkerLostError
 from beliefmesh.base.execution import Executor, WorkerGroup
 from beliefmesh.base.team import Team
-from beliefmesh.kernels.tiles import TILE, spans
+from beliefmesh.kernels.tiles import TILE, Region, Source, fill, spans
 from beliefmesh.learners.svm.cache import RowCache
 from beliefmesh.learners.svm.matrix import KernelMatrix
 from beliefmesh.learners.svm.smo import add_rows
 
-_WORTH_CACHING = 40  # effort from which reading a row back is quicker than computing it again
 _WORTH_THREADS, _WORTH_SENDING = 1e7, 3e8  # values × (effort + _OVERHEAD)
 _OVERHEAD = 20
+_ALONE = Team(1)
 _MOST_LOSSES = 5  # in one product
 
 
@@ -33,25 +34,24 @@ class Products:
     def __init__(self, matrix: KernelMatrix, memory: float) -> None:
         self._matrix = matrix
         self._team: Team | None = None
-        self.memory = memory if matrix.effort >= _WORTH_CACHING and matrix.features is None else 0
+        self.memory = memory if matrix.slow and matrix.features is None else 0
         self._cache = RowCache(len(matrix.diagonal), self.memory) if self.memory else None
         self._columns: Columns | None = None
 
-    def _share_out(self, count: int, depth: int, work: Callable[[slice], object]) -> None:
-        """Call `work` on spans that cover `count` items, each of which takes `depth` values."""
-        if count * depth * (self._matrix.effort + _OVERHEAD) < _WORTH_THREADS:
-            for span in spans(slice(0, count), 2 * TILE):
-                work(span)
-            return
-        team = self._team = self._team or Team(available_threads())
-        turns = -(-count // (2 * TILE * team.size))
-        waiting = iter(spans(slice(0, count), 32 * -(-count // (32 * turns * team.size))))
-        team.run(lambda _: [work(span) for span in waiting])
+    def _team_for(self, values: int) -> Team:
+        if values * (self._matrix.effort + _OVERHEAD) < _WORTH_THREADS:
+            return _ALONE
+        self._team = self._team or Team(available_threads())
+        return self._team
 
     def square(self, items: np.ndarray, out: np.ndarray) -> None:
         """out[i, j] = K[items[i], items[j]]."""
-        kernel, data = self._matrix.kernel, self._matrix.data(out.dtype)[items]
-        self._share_out(len(items), len(items), lambda span: kernel.block(data[span], data, out[span]))
+        data, whole = self._matrix.data(out.dtype)[items], slice(0, len(items))
+        source, team = Source(self._matrix.kernel, data, data, out.dtype), self._team_for(out.size)
+        tiles = Region(whole, whole, mirrored=len(items) > TILE).split(
+            _even_size(len(items), TILE, team.size)
+        )
+        _share_out(team, list(tiles), lambda tile: fill(tile, source, out, lower=False))
 
     def multiply(self, rows: np.ndarray, weights: np.ndarray, columns: Columns | None) -> np.ndarray:
         """weights @ K[rows, columns]. None stands for the columns of the call before."""
@@ -80,11 +80,23 @@ class Products:
                 if cache:
                     cache.store(batch_slots, span.start, values)
 
-        self._share_out(len(items), len(rows), work)
+        team = self._team_for(len(items) * len(rows))
+        _share_out(team, spans(slice(0, len(items)), _even_size(len(items), 2 * TILE, team.size)), work)
         return total
 
     def close(self) -> None:
         self._cache = self._team = None
+
+
+def _even_size(count: int, most: int, threads: int) -> int:
+    """A size of about `most` or less, in whole registers, that gives each thread as many parts."""
+    parts = threads * math.ceil(count / (most * threads))
+    return 32 * math.ceil(count / (32 * parts))
+
+
+def _share_out(team: Team, parts: list[Any], work: Callable[[Any], object]) -> None:
+    waiting = iter(parts)
+    team.run(lambda _: [work(part) for part in waiting])
 
 
 def _batches(rows: np.ndarray) -> Sequence[np.ndarray]:

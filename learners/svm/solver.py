@@ -12,7 +12,7 @@ from beliefmesh.learners.svm.matrix import DOUBLE, SINGLE, SINGLE_FROM, KernelMa
 from beliefmesh.learners.svm.problem import Problem, Solution, summarise
 from beliefmesh.learners.svm.products import Columns, Products
 from beliefmesh.learners.svm.smo import PADDING, Dual, Slopes, slopes_of
-from beliefmesh.learners.svm.working_set import WorkingSets
+from beliefmesh.learners.svm.working_set import WHOLE_UP_TO, WorkingSets
 
 _ROUND_GOAL = 0.25  # share of the violation that a round leaves within its working set
 _SHRUNK_GOAL = 0.01  # and that a shrunken problem leaves before the rest is looked at again
@@ -90,14 +90,13 @@ class Solver:
             if slopes.violation <= goal:
                 return
             self._report(slopes.violation)
-            in_play = self._in_play(slopes) if len(variables) > sets.size else None
+            one_block = len(variables) <= min(sets.size, math.inf if self._matrix.slow else WHOLE_UP_TO)
+            in_play = None if one_block else self._in_play(slopes)
             if in_play is not None:
                 self._shrink(dual, variables, in_play, max(tol, _SHRUNK_GOAL * slopes.violation))
             else:
-                chosen = sets.choose(dual, slopes)
-                whole = len(chosen) == len(variables)
-                goal = goal if whole else max(goal, _ROUND_GOAL * slopes.violation)
-                self._round(dual, variables, chosen, goal, columns)
+                goal = goal if one_block else max(goal, _ROUND_GOAL * slopes.violation)
+                self._round(dual, variables, sets.choose(dual, slopes), goal, columns)
                 self._check_single(final=False)
 
     def _in_play(self, slopes: Slopes) -> np.ndarray | None:
@@ -119,8 +118,10 @@ class Solver:
         self, dual: Dual, variables: np.ndarray, chosen: np.ndarray, tol: float, columns: Columns
     ) -> None:
         part, items = dual.take(chosen), columns.items[chosen]
-        most_free = math.isqrt(int(self._settings.memory) // 32)  # a Newton step holds four such matrices
-        self._steps_left -= solve_block(self._block(items), part, tol, self._steps_left, most_free)
+        block = self._block(items)
+        self._steps_left -= solve_block(
+            block, part, tol, self._steps_left, self._settings.memory - self._room.nbytes
+        )
         change = part.beta - dual.beta[chosen]
         moved = np.flatnonzero(change)
         self._patience -= not dual.take(chosen).fall_to(part) > 0
@@ -132,7 +133,8 @@ class Solver:
 
     def _block(self, items: np.ndarray) -> np.ndarray:
         """K[items, items], with padded rows."""
-        size, width = len(items), -(-len(items) // PADDING) * PADDING
+        size = len(items)
+        width = (math.ceil(size / PADDING) | 1) * PADDING  # odd, so that a column spreads over the cache
         if self._room.dtype != self._dtype or len(self._room) < size * width + PADDING:
             self._room = np.empty(size * width + PADDING, self._dtype)
         start = -self._room.ctypes.data % 64 // self._dtype.itemsize  # rows begin on cache lines

@@ -38,6 +38,8 @@ def class_scores(decisions: np.ndarray) -> np.ndarray:
 
 def winners(decisions: np.ndarray, break_ties: bool = False) -> np.ndarray:
     """The class with most votes. Among equals it is the first, or with `break_ties` the most confident."""
-    if break_ties and decisions.shape[1] > 1:
+    if decisions.shape[1] == 1:
+        return (decisions[:, 0] <= 0).astype(int)
+    if break_ties:
         return class_scores(decisions).argmax(axis=1)
     return _tally(decisions > 0, decisions <= 0).argmax(axis=1)

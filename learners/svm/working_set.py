@@ -9,8 +9,11 @@ from beliefmesh.learners.svm.smo import Dual, Slopes
 
 WHOLE_UP_TO = 2048  # variables that are best solved as one block
 
-_SMALLEST, _USUAL, _LARGE, _LARGE_FROM = 16, 1024, 2048, 24_000
-_PATIENCE = 6  # passes over the free variables before the sets grow
+_SMALLEST, _USUAL, _LARGE = 512, 1536, 4096
+_USUAL_SHARE = (
+    1 / 48
+)  # of the variables, between those two sizes; so that a block costs little beside its rows
+_PATIENCE = 4  # passes over the free variables before the sets grow
 _WORST_SHARE = 0.35
 
 
@@ -23,7 +26,7 @@ class WorkingSets:
 
     def __init__(self, count: int, most_values: float) -> None:
         self._count, self._largest = count, max(_SMALLEST, math.isqrt(int(most_values)))
-        usual = _LARGE if count >= _LARGE_FROM else _USUAL
+        usual = min(max(_USUAL, int(count * _USUAL_SHARE)), _LARGE)
         self.size = min(count if count <= WHOLE_UP_TO else usual, self._largest)
         self._recent, self._passes = np.empty(0, np.int64), 0.0
 
@@ -33,9 +36,10 @@ class WorkingSets:
 
     def choose(self, dual: Dual, slopes: Slopes) -> np.ndarray:
         """The next set, in rising order. It always holds the pair with the largest violation."""
+        if self.size < self._count:
+            self._grow(int(np.count_nonzero(free := dual.free())))
         if self.size >= self._count:
             return np.arange(self._count)
-        free = dual.free()
         kept = self._recent[free[self._recent]][: self.size // 2]
         bias = slopes.gain[free].mean() if free.any() else (slopes.best_gain + slopes.least_cost) / 2
         rising, falling = bias - slopes.gain, slopes.cost - bias
@@ -45,7 +49,6 @@ class WorkingSets:
         falling[raised] = math.inf
         lowered = self._pick(falling, room - len(raised), slopes.best_gain - bias)
         self._recent = np.concatenate([self._random.permutation(np.append(raised, lowered)), kept])
-        self._grow(int(np.count_nonzero(free)))
         return np.sort(self._recent)
 
     def _pick(self, margins: np.ndarray, count: int, limit: float) -> np.ndarray:
@@ -64,3 +67,5 @@ class WorkingSets:
             self._passes += self.size / max(free, self.size)
         if self._passes > _PATIENCE:
             self.size, self._passes = min(2 * self.size, self._largest), 0.0
+        if self._count <= min(self._largest, 3 * free, 3 * self.size):  # little would be left out anyway
+            self.size = self._count

@@ -94,6 +94,12 @@ def test_a_model_from_python_on_workers(cli, cluster):
     np.testing.assert_array_equal(written["prediction"], model.predict(table.iloc[:, 3::-1]))
 
 
+@pytest.mark.parametrize("command", ["train", "tune"])
+def test_plot(cli, command):
+    assert cli("svm", command, SEEDS, "--plot", "seeds.png")[0] == 0
+    assert Path("seeds.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_an_unconverged_model_is_saved_with_status_3(cli):
     status, out, error = cli("svm", "train", SEEDS, "--max-iter", 2, "-o", "model")
     assert status == 3 and "not converged" in out and "max_iter=2" in error

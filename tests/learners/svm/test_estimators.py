@@ -36,6 +36,8 @@ def test_estimator_checks(estimator, check):
 def test_defaults_are_scikit_learns(name):
     ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (bm, svm))
     assert all(ours[key].default == theirs[key].default for key in theirs if key != "probability")
+    converted = getattr(bm, name)(**getattr(svm, name)().get_params()).fit([[0], [1]], [0, 1])
+    assert not hasattr(converted, "predict_proba")
 
 
 def assert_same_model(ours, theirs, extra=()):

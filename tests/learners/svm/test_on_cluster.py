@@ -17,7 +17,7 @@ import beliefmesh as bm
 @pytest.mark.parametrize(
     ("model", "problem"),
     [
-        (bm.SVC(), noisy_classes(9000, 50, spread=6)),
+        (bm.SVC(), noisy_classes(7000, 100, spread=8)),
         (bm.SVC(probability=True, random_state=0), noisy_classes(1500, classes=4)),
         (bm.SVR(), noisy_wave(12000, 8)),
     ],

@@ -150,7 +150,7 @@ def test_stopping_early_is_reported():
 
 
 def test_the_cache_changes_nothing_and_keeps_its_bound():
-    X, y = noisy_classes(5000, 48, spread=6)
+    X, y = noisy_classes(5000, 100, spread=8)
     roomy = bm.SVC(C=10).fit(X, y)
     tracemalloc.start()
     tight = bm.SVC(C=10, cache_size=10).fit(X, y)
