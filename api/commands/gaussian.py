@@ -10,6 +10,7 @@ import numpy as np
 
 from beliefmesh.base.errors import InputError
 from beliefmesh.commands.common import exit_unless
+from beliefmesh.commands.plot_option import save_plot
 from beliefmesh.formats import matrix_market
 from beliefmesh.formats.evidence import parse_observation, read_evidence
 from beliefmesh.formats.table_writer import check_table_path, write_table
@@ -21,6 +22,7 @@ def run_gaussian(
     files: tuple[Path, Path | None, Path | None],
     observations: list[str] | None,
     output: Path | None,
+    plot: Path | None,
     place: Any,
     **options: Any,
 ) -> None:
@@ -50,6 +52,10 @@ def run_gaussian(
         write_table(output, {"variable": ids, "mean": result.mean, "variance": result.variance})
     if result.converged:
         print(result.status() + (f"; wrote {output}" if output else ""), file=sys.stderr)
+    if plot:
+        from beliefmesh.plots.results import overview
+
+        save_plot(overview(result), plot)
     exit_unless(result.converged)
 
 

@@ -13,6 +13,7 @@ from beliefmesh.base.budget import parse_size
 from beliefmesh.base.errors import InputError, suggest
 from beliefmesh.commands.common import Address, MemoryLimit, Seed, Workers, exit_unless, new_app, open_cluster
 from beliefmesh.commands.model_options import EvidenceFile, ModelFile, Observations, evidence_of, query_of
+from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 from beliefmesh.files import GAUSSIAN_SUFFIX, read
 from beliefmesh.formats.answer import Answer
 from beliefmesh.formats.results import TASK_FOR_SUFFIX, check_result_path, write_result
@@ -75,6 +76,7 @@ def main(
         Path | None,
         _option("FILE", "Write .json, .csv, or UAI .MAR, .PR, .MAP, .MPE or .MMAP.", "-o", "--output"),
     ] = None,
+    plot: PlotFile = None,
 ) -> None:
     """Marginals, the most probable assignment or log Z of a model.
 
@@ -82,7 +84,7 @@ def main(
 
     \b
     Examples:
-      beliefmesh infer examples/sprinkler.bif -e WetGrass=yes
+      beliefmesh infer examples/sprinkler.bif -e WetGrass=yes --plot marginals.png
       beliefmesh infer examples/grid.uai --evidence examples/grid.uai.evid --method bp -o out.json
     """
     task = _task_of(task, output)
@@ -91,6 +93,9 @@ def main(
     run = _given(time_limit=time_limit, seed=seed, checkpoint=checkpoint, resume=resume or None)
     solver = _method_of(method, options, placement)
     _check_run(time_limit, memory_limit, checkpoint, resume)
+    check_plot(plot)
+    if plot and (cases is not None or task == "log_z"):
+        raise InputError("--plot draws marginals or an assignment, and does not go with --cases or log Z.")
     place = partial(open_cluster, workers, address, placement)
     question: dict[str, Any] = {"task": task, "query": query or None, "memory_limit": memory_limit}
     if suffix_of(model) == GAUSSIAN_SUFFIX:
@@ -99,7 +104,7 @@ def main(
         if cases is not None:
             raise InputError("--cases needs a discrete model.")
         return run_gaussian(
-            (model, potential, evidence), observe, output, place, method=solver, **question, **run
+            (model, potential, evidence), observe, output, plot, place, method=solver, **question, **run
         )
     if cases is not None:
         _check_batch([*run, *_given(placement=placement)], output)
@@ -120,6 +125,10 @@ def main(
     write_result(answer, output)
     if output is not None and result.converged:
         print(f"{answer.status}; wrote {output}", file=sys.stderr)
+    if plot:
+        from beliefmesh.plots.results import overview
+
+        save_plot(overview(result), plot)
     exit_unless(result.converged)
 
 

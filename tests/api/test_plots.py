@@ -194,6 +194,8 @@ def test_letters_that_the_font_lacks_give_one_warning(tmp_path):
 
 
 COMMANDS = [
+    ("infer", EXAMPLES / "sprinkler.bif", "-e", "Rain=yes"),
+    ("infer", EXAMPLES / "grid.uai", "--method", "bp"),
     ("info", EXAMPLES / "sprinkler.bif", "--shards", 2),
     ("gram", EXAMPLES / "seeds.csv", "--target", "variety"),
 ]
