@@ -44,7 +44,10 @@ class Automatic:
                 return result
         from beliefmesh.scheduler.bp.method import LoopyBP
 
-        return LoopyBP().solve(replace(problem, time_limit=limit and max(clock.left, 1e-3)))
+        with stopping_on_interrupt(clock, raises=False):
+            return LoopyBP().solve(
+                replace(problem, time_limit=limit and max(clock.left, 1e-3), stop=clock.stop)
+            )
 
 
 def _exactly(problem: Problem, clock: Clock) -> Result | None:

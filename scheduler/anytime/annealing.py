@@ -28,7 +28,7 @@ def sweep_seconds(model: Tables) -> float:
 def anneal(
     model: Tables, start: Indices, temperatures: Reals, rng: np.random.Generator, clock: Clock
 ) -> Indices:
-    """One sweep at each temperature. At 0, each variable takes its best state. Tables must be finite."""
+    """One sweep at each temperature. At 0, each variable takes its best state. `start` must be possible."""
     walker = _Walker(start.copy(), model.entries_at(start), np.empty(model.sizes.max(initial=1)))
     seconds = sweep_seconds(model)
     step = 1 + int(_BATCH_SECONDS / seconds)
@@ -63,7 +63,7 @@ def _sweeps(
                 for state in range(len(weights)):
                     total += exp((weights[state] - peak) / temperatures[sweep])
                     weights[state] = total
-                while weights[new] < uniforms[sweep, variable] * total:
+                while weights[new] <= uniforms[sweep, variable] * total and weights[new] < total:
                     new += 1
             if new != old:
                 walker.states[variable] = new

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefmesh.base.execution import Executor
+from beliefmesh.scheduler.anytime.annealing import anneal, sweep_seconds
 from beliefmesh.scheduler.anytime.blocks import largest_block, random_block, set_up_seconds
 from beliefmesh.scheduler.exact.plan import OPERATIONS_PER_SECOND
 from beliefmesh.scheduler.variational.clock import Clock
@@ -16,7 +17,7 @@ _FIRST_SIZE = 2.0**10
 _ARITHMETIC_SHARE = 2.0  # blocks grow until solving one takes this many times as long as choosing it
 _BURN_IN = 0.1
 _LEAST_STEPS = 10  # of every chain, before they are listened to
-_MOST_BATCHES = 16
+_STRETCHES, _MOST_BATCHES = 5, 16  # batches from one round, and in all
 
 
 class Chain(NamedTuple):
@@ -56,17 +57,19 @@ class Chains:
 def _advance(chain: Chain, common: tuple[Tables, float], clock: Clock) -> Chain:
     (model, largest), (states, rng, size, steps, batches) = common, chain
     wanted = _ARITHMETIC_SHARE * set_up_seconds(model) * OPERATIONS_PER_SECOND / 2
-    halves = np.zeros((2, model.offsets[-1]))
+    sweeps = np.ones(int(set_up_seconds(model) / 2 / sweep_seconds(model)))
+    stretches = np.zeros((_STRETCHES, model.offsets[-1]))
     while clock.left:
+        states = anneal(model, states, sweeps, rng, clock)  # most of a dense model is outside any block
         run = random_block(model, states, "marginals", min(size, largest), rng, clock)
         size = min(size * 1.3, largest) if run.plan.cost.operations < wanted else max(size / 1.3, 2.0)
         run.collect(0)
         states = run.sample(1, rng)[0]
         if batches or clock.used > _BURN_IN * clock.seconds:
             weights = np.where(run.plan.model.domains.sizes > 1, 1, _HELD_WEIGHT).repeat(model.sizes)
-            halves[int(clock.used > clock.seconds / 2)] += weights * run.marginals()
+            stretches[min(int(_STRETCHES * clock.used / clock.seconds), _STRETCHES - 1)] += weights * run.marginals()
             steps += 1
-    batches += tuple(half for half in halves if half.any())
+    batches += tuple(sums for sums in stretches if sums.any())
     if len(batches) > _MOST_BATCHES:
         batches = tuple(np.sum(batches[first : first + 2], axis=0) for first in range(0, len(batches), 2))
     return Chain(states, rng, size, steps, batches)

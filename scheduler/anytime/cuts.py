@@ -5,6 +5,7 @@ A cut gives each edge of the factor graph a label. Edges of one variable with on
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from beliefmesh.scheduler.variational.regions import Packed
 from beliefmesh.scheduler.variational.tables import Indices, Reals, Tables, owners_of
 
 _BISECTIONS = 7
-_EDGE_SECONDS = 2e-6  # for each cut that is tried
+_EDGE_SECONDS, _MINI_BUCKET_SECONDS = 1.2e-6, 3e-6  # for each edge of each cut that is tried
 
 
 class Cut(NamedTuple):
@@ -35,7 +36,7 @@ class Cut(NamedTuple):
 
 def search_seconds(model: Tables) -> float:
     """About how long it takes to choose a cut."""
-    return 2 * _BISECTIONS * _EDGE_SECONDS * len(model.factors.scopes)
+    return _BISECTIONS * _EDGE_SECONDS * len(model.factors.scopes)
 
 
 def edge_strengths(model: Tables, beliefs: Reals) -> Reals:
@@ -56,8 +57,11 @@ class Cutter:
 
     def along_separators(self, seed: int) -> Cut | None:
         """A cut through few edges, which suits meshes and models with many zeros."""
-        order = narrow_order(self.structure)
-        cuts = [self._by_parts(seed), self._largest(lambda level: self._by_mini_buckets(order, level))]
+        cuts = [self._by_parts(seed)]
+        seconds = _BISECTIONS * _MINI_BUCKET_SECONDS * len(self.structure.scopes)
+        if self.clock.left > 4 * seconds:
+            self.clock.spend(seconds)
+            cuts.append(self._largest(partial(self._by_mini_buckets, narrow_order(self.structure))))
         return min(filter(None, cuts), key=lambda cut: cut.loss, default=None)
 
     def through_weak_edges(self) -> Cut | None:
@@ -95,24 +99,25 @@ class Cutter:
         return self._priced(labels)
 
     def _by_parts(self, seed: int) -> Cut | None:
-        """The factors are divided into ever more parts, and a variable has a copy in each that uses it."""
+        """Divide the factors into as few parts as will do, each with its own copies of variables."""
         import pymetis
         from scipy.sparse import coo_array
 
         count, factors = len(self.structure.sizes), len(self.factor_strengths)
-        weights = np.ceil(100 * np.sqrt(self.strengths / self.strengths.max())).astype(np.int64)
+        weights = np.ceil(100 * np.sqrt(np.minimum(self.strengths, 100))).astype(np.int64)
         half = coo_array((weights, (self.structure.scopes, count + self.factor_of)), (count + factors,) * 2)
         graph = (half + half.T).tocsr()
-        adjacency, parts = pymetis.CSRAdjacency(graph.indptr, graph.indices), 2
-        while parts < count / 4 and self.clock.left:
-            options = pymetis.Options(seed=seed, ufactor=100)
+        adjacency = pymetis.CSRAdjacency(graph.indptr, graph.indices)
+        options = pymetis.Options(seed=seed, ufactor=100)
+
+        @cache
+        def cut_into(parts: int) -> Cut | None:
             _, part_of = pymetis.part_graph(
                 parts, adjacency, eweights=graph.data, options=options, recursive=True
             )
-            if cut := self._priced(np.asarray(part_of, dtype=np.int64)[count + self.factor_of]):
-                return cut
-            parts = math.ceil(1.3 * parts)
-        return None
+            return self._priced(np.asarray(part_of, dtype=np.int64)[count + self.factor_of])
+
+        return self._largest(lambda level: cut_into(1 + int(max(count / 8, 1) ** (1 - level))))
 
     def _priced(self, labels: Indices, labels_are_order: bool = False) -> Cut | None:
         sizes, offsets, scopes = self.structure

@@ -32,7 +32,7 @@ _PUSH = 10.0  # in logarithms, away from BP's first answer
 _OTHER_MODE, _LIGHTEST_MODE = 0.05, 12.0  # the least mean distance, and how far its log Z may be below
 _FIRST_EPOCH_SECONDS, _EPOCH_GROWTH = 0.2, 4.0
 _LONGEST_SAMPLING_SECONDS = 2.0
-_PLAUSIBLE_NOISE = 9.0  # in variances
+_PLAUSIBLE_NOISE = 25.0  # in variances
 _FEWEST_PASSES, _MOST_PASSES = 8, 25
 
 
@@ -154,23 +154,22 @@ class Estimator:
         return np.add.reduceat((np.sqrt(one) - np.sqrt(other)) ** 2, self.model.offsets[:-1])
 
     def _blend(self) -> None:
-        """A variable follows the cuts as far as noise can explain their distance from the chains."""
-        cuts, starts = self._deterministic, self.model.offsets[:-1]
-        sampled = self._chains and self._chains.estimate()
+        """Weigh cuts against chains for each variable, by the bias of the one and the noise of the other."""
+        cuts, sampled = self._deterministic, self._chains and self._chains.estimate()
         if not sampled:
             self.best = cuts
             return
         mean, variances = sampled
-        noise = np.add.reduceat(variances, starts)
+        noise = np.add.reduceat(variances, self.model.offsets[:-1])
+        noise += np.sqrt(noise).mean() ** 2 / 10 + 1e-300
         distance = self._distances(cuts.marginals, mean) + 1e-300
         bias = np.maximum(np.minimum(self._bias, distance) / 2, distance - _PLAUSIBLE_NOISE * noise)
-        noise += noise.mean() / 10 + 1e-300
-        trust = (noise / (noise + bias)).repeat(self.model.sizes)
-        self._bias_share = 1 - float(np.average(noise / (noise + bias), weights=np.sqrt(distance)))
+        trust = noise / (noise + bias)
+        self._bias_share = 1 - float(np.average(trust, weights=np.sqrt(distance)))
         error = float(4 * np.sqrt(variances * mean).max())  # two standard errors
-        unexplained = float(np.abs(cuts.marginals - mean).max()) - 2 * error
-        self.best = cuts._replace(
-            method=f"{cuts.method} and block sampling",
-            marginals=trust * cuts.marginals + (1 - trust) * mean,
-            residual=min(error, max(cuts.residual, unexplained)),
-        )
+        if cuts.residual <= min(error, SETTLED) and np.abs(cuts.marginals - mean).max() < 2 * error:
+            self.best = cuts  # the chains have nothing to add, and nothing to object
+            return
+        marginals = mean + trust.repeat(self.model.sizes) * (cuts.marginals - mean)
+        method, residual = f"{cuts.method} and block sampling", error + float(np.abs(marginals - mean).max())
+        self.best = cuts._replace(method=method, marginals=marginals, residual=min(residual, 1.0))

@@ -35,7 +35,8 @@ def approximate(problem: Problem, clock: Clock, exact_seconds: float) -> Result 
             if 20 * cover.sweep_seconds > max(clock.left, _SMALL_SECONDS):
                 return None
             return _maximise(problem, model, cover, memory, clock, exact_seconds)
-        if max(search_seconds(model), 20 * cover.sweep_seconds) > max(clock.left / 5, _SMALL_SECONDS):
+        share = 0.06 if clock.counted else 0.2
+        if max(search_seconds(model), 20 * cover.sweep_seconds) > max(share * clock.left, _SMALL_SECONDS):
             return None
         return _estimate(problem, model, memory, clock)
 

@@ -88,12 +88,14 @@ def exact_within(model: Shrunk, question: Question, budget: Budget, clock: Clock
 
 
 @contextmanager
-def stopping_on_interrupt(clock: Clock) -> Iterator[None]:
-    """Ctrl-C stops the clock before it raises, so that threads end their tasks at once."""
+def stopping_on_interrupt(clock: Clock, raises: bool = True) -> Iterator[None]:
+    """Ctrl-C stops the clock, so that threads end their tasks at once. A second one always raises."""
 
     def interrupt(*_: object) -> None:
+        is_repeated = clock.stop.is_set()
         clock.stop.set()
-        raise KeyboardInterrupt
+        if raises or is_repeated:
+            raise KeyboardInterrupt
 
     is_ours = threading.current_thread() is threading.main_thread()
     is_ours &= signal.getsignal(signal.SIGINT) is signal.default_int_handler

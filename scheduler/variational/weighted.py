@@ -117,7 +117,7 @@ class WeightedMiniBuckets(IterativeMethod):
         with tables_for(problem) as model:
             buckets = mini_buckets(model.structure, narrow_order(model.structure), self.size)
             require_memory(
-                _costs(model, buckets)[1], "WeightedMiniBuckets", "Lower size.", problem.memory_limit
+                bound_costs(model, buckets)[1], "WeightedMiniBuckets", "Lower size.", problem.memory_limit
             )
             regions = MiniBucketBound(model, buckets)
             bound, iterations, change = regions.tighten(self.tol, self.max_iter, clock)
@@ -142,13 +142,13 @@ def upper_bound_within(model: Tables, memory: float, clock: Clock) -> float:
     order, size = narrow_order(model.structure), 64.0
     buckets = mini_buckets(model.structure, order, size)
     while buckets.is_cut and clock.used < clock.left / 2:
-        seconds, needed = _costs(model, buckets)
+        seconds, needed = bound_costs(model, buckets)
         room = min(clock.left / _USUAL_ITERATIONS / seconds, memory / needed)
         if room < 3:
             break
         size *= min(room / 1.5, 64)
         buckets = mini_buckets(model.structure, order, size)
-    if _costs(model, buckets)[1] > memory:
+    if bound_costs(model, buckets)[1] > memory:
         return math.inf
     return MiniBucketBound(model, buckets).tighten(
         WeightedMiniBuckets.tol, WeightedMiniBuckets.max_iter, clock
@@ -159,7 +159,7 @@ def _outer(model: Tables, buckets: MiniBuckets) -> Structure:
     return structure_of(model.sizes, [sorted(scope) for scope in buckets.scopes])
 
 
-def _costs(model: Tables, buckets: MiniBuckets) -> tuple[float, float]:
+def bound_costs(model: Tables, buckets: MiniBuckets) -> tuple[float, float]:
     """The seconds of one iteration, and the bytes."""
     entries = table_sizes(_outer(model, buckets)).sum()
     return _ENTRY_SECONDS * entries, _BYTES_PER_ENTRY * entries + _BYTES_PER_BUCKET * len(buckets.scopes)

@@ -9,6 +9,7 @@ from bp_models import grid
 from enumeration import log_joint, random_graph
 
 import beliefmesh as bm
+from beliefmesh.base.progress import Progress
 from beliefmesh.base.threads import Threads
 from beliefmesh.nodes.evidence import Evidence
 from beliefmesh.scheduler import default
@@ -128,6 +129,13 @@ def test_interrupt_during_an_exact_run_gives_an_approximation(monkeypatch):
     result = bm.infer(graph)
     assert not result.exact
     assert error(result, bm.infer(graph, method="jt")) < 0.01
+
+
+def test_interrupt_ends_plain_bp_with_its_answer_so_far(monkeypatch):
+    monkeypatch.setattr(default, "is_worth_ordering", lambda problem: False)
+    monkeypatch.setattr(Progress, "update", lambda *_: _thread.interrupt_main())
+    result = bm.infer(grid(18))
+    assert (result.iterations, result.converged) == (1, False)
 
 
 def test_an_exact_run_that_falls_behind_is_given_up(monkeypatch):
