@@ -25,8 +25,7 @@ from beliefmesh.scheduler.variational.method import check_count
 from beliefmesh.scheduler.variational.minibuckets import MiniBuckets, mini_buckets, narrow_order
 from beliefmesh.scheduler.variational.regions import Packed
 from beliefmesh.scheduler.variational.tables import Indices, Reals, Tables, owners_of
-from beliefmesh.scheduler.variational.weighted import MiniBucketBound
-from beliefmesh.scheduler.variational.weighted import _costs as bound_costs
+from beliefmesh.scheduler.variational.weighted import MiniBucketBound, bound_costs
 
 _SHARE = 0.25  # of the time, for passing messages
 _LEAST_PASSES, _MOST_PASSES, _BOUND_TOL = 3, 30, 1e-4
