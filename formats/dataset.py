@@ -11,6 +11,7 @@ from beliefmesh.base.errors import FormatError
 from beliefmesh.formats import npy, strings, table_data
 from beliefmesh.formats.cells import is_date, is_missing_number, is_number
 from beliefmesh.formats.data_record import DataLayout, Dataset
+from beliefmesh.formats.labels import checked_classes
 from beliefmesh.formats.table import PARQUET_SUFFIXES, Column, Table, read_table
 from beliefmesh.formats.text import PathLike, quoted, read_head, suffix_of
 
@@ -55,7 +56,7 @@ def read_dataset(
         headings += tuple(name for name in named if not is_number(name) and name not in ("first", "last"))
         table = _matrix_table(path) if form == "npy" else read_table(path, headings=headings)
         if like is None:
-            layout = table_data.new_layout(table, target, labelled, columns)
+            layout = table_data.new_layout(table, target, labelled, columns, regression)
         else:
             layout = table_data.matched_layout(table, like, target)
         items, position = table_data.read_items(table, layout), layout.target_position
@@ -67,7 +68,16 @@ def read_dataset(
         raise FormatError(path, f"This file is read as {form}, which has no columns to choose from.")
     else:
         dataset = _read_other(path, form, like)
-    return _checked(path, dataset, regression, like)
+    dataset = _checked(path, dataset, regression, like)
+    if like is not None or not labelled or dataset.target is None or dataset.target.dtype != object:
+        return dataset
+
+    def error_at(row: int, cause: str) -> FormatError:
+        if form == "table":
+            return table.error(row, position, cause)
+        return FormatError(path, f"In item {row + 1:,}: {cause}")
+
+    return dataset._replace(target=checked_classes(dataset.target, error_at))
 
 
 def _read_other(path: PathLike, form: str, like: DataLayout | None) -> Dataset:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from beliefmesh.base.errors import FormatError, suggest
 from beliefmesh.formats.cells import folded, is_missing_number
 from beliefmesh.formats.evidence import respelt
+from beliefmesh.formats.labels import lookalikes
 from beliefmesh.formats.table import read_table
 from beliefmesh.formats.table_values import as_numpy
 from beliefmesh.formats.text import PathLike, quoted
@@ -58,6 +59,8 @@ class SeriesTable:
         self.observed = self.observed or [i for i in others if i != self._time and table.names[i]]
         if not self.observed:
             raise FormatError(path, "No column is left for the observations. Name them with --columns.")
+        if 0 in (self._id, self._time):  # among observations, "total" may be a symbol
+            table.refuse_totals()
         self.rows = self._rows_in_use()
         sequences = self._sequence_numbers(guessed=id_column is None)
         self.lengths = np.bincount(sequences)
@@ -109,12 +112,9 @@ class SeriesTable:
             name = self.table.names[self._id]
             cause = f"Column {name!r} differs in every row. Give --time {name} if it orders one sequence."
             raise FormatError(self.table.path, cause)
-        first_for_key: dict[str, str] = {}
-        for name in names:
-            if (other := first_for_key.setdefault(folded(name), name)) != name:
-                cause = f"The ids {quoted(other)} and {quoted(name)} look alike, but are separate sequences."
-                warnings.warn(f"{self.table.path}: {cause}", stacklevel=2)
-                break
+        for other, name in lookalikes(names)[:1]:
+            cause = f"The ids {quoted(other)} and {quoted(name)} look alike, but are separate sequences."
+            warnings.warn(f"{self.table.path}: {cause}", stacklevel=2)
         return numbers
 
     def _order(self, sequences: NDArray[np.int64]) -> None:

@@ -36,7 +36,8 @@ class Table:
     """Rows of a file. Cells stay as they were written until a column is asked for as one kind of value.
 
     Without a header, `names` are "1", "2", ... `line_runs` holds the rows' lines, or for Parquet their
-    numbers, in runs.
+    numbers, in runs. `empty_edges` says whether an empty column was left out before the first, and after
+    the last, of a file that has no header.
     """
 
     path: PathLike
@@ -46,6 +47,7 @@ class Table:
     line_runs: Sequence[Sequence[int]]
     separator: str | None = None
     decimal_mark: str | None = None
+    empty_edges: tuple[bool, bool] = (False, False)
 
     def __len__(self) -> int:
         return sum(map(len, self.line_runs))
@@ -86,6 +88,12 @@ class Table:
             places.append(f"column {quoted(self.names[index]) if self.has_header else index + 1}")
         place = f"In {', '.join(places)}: " if places else ""
         return FormatError(self.path, place + cause, self.line(row) if self.separator else None)
+
+    def refuse_totals(self) -> None:
+        """Raise if the last row, and no other near it, starts with a word such as Total."""
+        cells = [str(cell).strip().lower() for cell in self.columns[0][-100:].to_pylist()]
+        if cells and cells[-1] in ("total", "totals", "sum", "grand total") and cells.count(cells[-1]) == 1:
+            raise self.error(len(self) - 1, None, "The last row looks like a row of totals. Remove it.")
 
     def kind(self, column: Column) -> Literal["number", "date", "text"]:
         """What most of a column's first cells are. 19580329 is a date only under a name that says so."""
@@ -221,8 +229,10 @@ def _scan(
         layout = source.layout
         names = layout.names or tuple(str(index + 1) for index in range(len(layout.kept)))
         mark = decimal_mark(cell for row in layout.sample for cell in row)
+        named = layout.names is not None
+        edges = (not named and layout.kept[0] > 0, not named and layout.kept[-1] < layout.width - 1)
         for columns, lines in source:
-            yield Table(path, names, layout.names is not None, columns, [lines], layout.separator, mark)
+            yield Table(path, names, named, columns, [lines], layout.separator, mark, edges)
 
 
 def read_table(

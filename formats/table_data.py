@@ -17,6 +17,7 @@ from beliefmesh.formats.data_record import DataLayout, object_array, whole_if_po
 from beliefmesh.formats.strings import TARGET_HEADINGS
 from beliefmesh.formats.table import Column, Table
 from beliefmesh.formats.table_values import first_true
+from beliefmesh.formats.text import quoted
 
 _YEAR = np.timedelta64(31_556_952, "s")  # 365.2425 days
 _ROWS_WORTH_THREADS = 10_000
@@ -33,16 +34,30 @@ def column_index(table: Table, column: Column) -> int:
     if isinstance(column, str) and not (table.has_header and table.has_column(column)):
         word = column.strip().lower()
         if word in ("first", "last"):
-            return table.find(-(word == "last"))
-        if word.removeprefix("-").isdecimal():
+            column = -(word == "last")
+        elif word.removeprefix("-").isdecimal():
             if int(word) == 0:
                 raise FormatError(table.path, "Columns are numbered from 1.")
-            return table.find(int(word) - (int(word) > 0))
+            column = int(word) - (int(word) > 0)
+    if not isinstance(column, str):
+        _refuse_empty_edge(table, last=column < 0)
     return table.find(column)
 
 
+def _refuse_empty_edge(table: Table, last: bool, numbering_helps: bool = True) -> None:
+    """Columns cannot be counted from an edge at which an empty one was left out."""
+    if table.empty_edges[last]:
+        verb, edge = ("ends", "last") if last else ("starts", "first")
+        choice = f" If column {len(table.names)} is the target, give --target {len(table.names)}."
+        cause = (
+            f"Every row {verb} with a separator, which may be a stray one or stand for a {edge} column with "
+            "no values. Remove it, or add a header."
+        )
+        raise FormatError(table.path, cause + choice * (last and numbering_helps), table.line(0))
+
+
 def new_layout(
-    table: Table, target: Column | None, labelled: bool, columns: Sequence[Column] | None
+    table: Table, target: Column | None, labelled: bool, columns: Sequence[Column] | None, regression: bool
 ) -> DataLayout:
     """The layout of a training file."""
     # pandas and R save their row numbers in a first column that has no name.
@@ -53,11 +68,15 @@ def new_layout(
         position: int | None = column_index(table, target)
     else:
         others = [index for index in everything if columns is None or index not in positions]
+        if regression and len(positions) > 2:  # so that the error is about the text, and not the true target
+            others = [index for index in others if table.kind(index) != "text"] or others
         position = _likely_target(table, others) if labelled and others else None
     positions = [index for index in positions if index != position]
     if not positions:
         raise FormatError(table.path, "The table has no column of features beside its target.")
     kinds = [table.kind(index) for index in positions]
+    if "text" in kinds and len(kinds) > 1:
+        _refuse_text_features(table, positions[kinds.index("text")], position if target is None else None)
     return DataLayout(
         kind="strings" if kinds == ["text"] else "vectors",
         width=len(positions),
@@ -68,6 +87,22 @@ def new_layout(
         file_width=len(table.names),
         dates=[feature for feature, kind in enumerate(kinds) if kind == "date"],
     )
+
+
+def _refuse_text_features(table: Table, feature: int, guessed_target: int | None) -> None:
+    """The cases in which naming the first cell that is not a number would mislead."""
+    if (
+        len(table) == 1
+        and not table.has_header
+        and all(table.kind(i) == "text" for i in range(len(table.names)))
+    ):
+        raise FormatError(table.path, "The table has a header, but no rows.")
+    if guessed_target is not None and table.kind(guessed_target) == "text":
+        both = " and ".join(quoted(table.names[index]) for index in sorted((feature, guessed_target)))
+        cause = (
+            f"The columns {both} both hold text, but only the target may. Remove one, or code it as numbers."
+        )
+        raise FormatError(table.path, cause)
 
 
 def _likely_target(table: Table, candidates: list[int]) -> int:
@@ -81,6 +116,8 @@ def _likely_target(table: Table, candidates: list[int]) -> int:
         return texts[0]
     if texts and len(candidates) == 2:
         return min(candidates, key=lambda index: _variety(table, index))
+    if candidates[-1] == len(table.names) - 1:
+        _refuse_empty_edge(table, last=True)
     return candidates[-1]
 
 
@@ -101,6 +138,9 @@ def matched_layout(table: Table, like: DataLayout, target: Column | None) -> Dat
         positions, position = list(like.positions), like.target_position
     elif width == like.width and position is None:
         positions = list(range(width))
+        for last, place in ((False, 0), (True, width)):  # an empty target is no loss, but a feature would be
+            if like.target_position not in (None, place):
+                _refuse_empty_edge(table, last, numbering_helps=False)
     elif width == like.width + 1:
         position = _likely_target(table, list(range(width))) if position is None else position
         positions = [index for index in range(width) if index != position]
@@ -133,12 +173,7 @@ def read_items(table: Table, layout: DataLayout) -> NDArray[Any]:
 def _check_rows(table: Table) -> None:
     if len(table) == 0:
         raise FormatError(table.path, "The table has a header, but no rows.")
-    first_cells = [str(cell).strip().lower() for cell in table.columns[0][-100:].to_pylist()]
-    if (
-        first_cells[-1] in ("total", "totals", "sum", "grand total")
-        and first_cells.count(first_cells[-1]) == 1
-    ):
-        raise table.error(len(table) - 1, None, "The last row looks like a row of totals. Remove it.")
+    table.refuse_totals()
 
 
 def _feature(table: Table, column: int, dated: bool) -> NDArray[np.float64]:

@@ -66,8 +66,6 @@ def _column(stem: str, parts: list[str], count: int, what: str) -> NDArray[np.nu
 
 def _edges(stem: str, graph_of_node: NDArray[np.int64]) -> NDArray[np.int64]:
     path = _existing(stem, "A") or Path(f"{stem}_A.txt")
-    if path.exists() and path.stat().st_size == 0:
-        return np.empty((0, 2), np.int64)
     table = read_table(path, header=False)
     edges = np.column_stack([_numbered(table, column, "node", len(graph_of_node)) for column in (0, 1)])
     crossing = graph_of_node[edges[:, 0]] != graph_of_node[edges[:, 1]]

@@ -100,7 +100,7 @@ def _read(data: Path, against: Path | None, target: str | None) -> tuple[Any, An
     try:
         training = read_dataset(against or data, target, labelled=False)
     except FormatError as error:
-        if target is None and "is not a number" in error.cause:
+        if target is None and "is not a number" in error.cause and not data.is_dir():
             raise InputError(f"{error} If that column holds labels, name it with --target.") from error
         raise
     if against is None:

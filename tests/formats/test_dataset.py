@@ -6,6 +6,7 @@ from sklearn.datasets import load_svmlight_file
 
 import beliefmesh as bm
 from beliefmesh.formats.dataset import DataLayout, read_dataset
+from beliefmesh.formats.series_table import SeriesTable
 
 
 @pytest.mark.parametrize("name", ["heart_scale", "svmguide1", "a9a.t.gz", "w8a.gz"])
@@ -131,3 +132,64 @@ def test_tu_faults(saved, tmp_path):
     saved("1, 2\n2, 3\n", "G_A.txt")
     with pytest.raises(bm.FormatError, match=r"G_A.txt, line 2: .*two different graphs"):
         read_dataset(tmp_path)
+
+
+def test_an_empty_column_at_an_edge_never_moves_the_target(saved):
+    trailing, leading = saved("1,2,3,\n4,5,6,\n", "trailing.csv"), saved(",1,2,3\n,4,5,6\n", "leading.csv")
+    for path, target in (
+        (trailing, None),
+        (trailing, "last"),
+        (trailing, -2),
+        (leading, "first"),
+        (leading, "2"),
+    ):
+        with pytest.raises(bm.FormatError, match=r"line 1: Every row (ends|starts) with a separator"):
+            read_dataset(path, target)
+    for path, target in ((trailing, "3"), (leading, None), (saved("a,b,c,\n1,2,3,\n4,5,6,\n"), None)):
+        assert read_dataset(path, target).target.tolist() == [3, 6]
+    assert read_dataset(saved("x,1,2,\ny,3,4,\n")).target.tolist() == ["x", "y"]
+    assert read_dataset(trailing, labelled=False).items.shape == (2, 3)
+
+
+def test_a_test_file_may_leave_its_targets_empty_but_not_a_feature(saved):
+    training, test = saved("1,2,3,4\n5,6,7,8\n", "train.csv"), saved("1,2,3,\n", "test.csv")
+    assert read_dataset(test, like=read_dataset(training).layout).items.tolist() == [[1, 2, 3]]
+    with pytest.raises(bm.FormatError, match="ends with a separator"):
+        read_dataset(test, like=read_dataset(training, "first").layout)
+
+
+@pytest.mark.parametrize("typed", ["Frost", "frost.", "\uff46rost", "fro\u200bst"])
+def test_two_spellings_of_a_class_are_refused(saved, typed):
+    with pytest.raises(bm.FormatError, match=r"line 4: In column 'kind'.* and 'frost' look alike"):
+        read_dataset(saved(f"x,z,kind\n1,1,frost\n2,2,amber\n3,3,{typed}\n4,4,frost\n"))
+    with pytest.raises(bm.FormatError, match=r"In item 2: .* look alike"):
+        read_dataset(saved(f">frost\nACGT\n>{typed}\nACCT\n", "t.fasta"))
+
+
+def test_classes_that_only_seem_to_be_misspelt(saved):
+    assert (
+        read_dataset(saved("1,1,Zo\xeb\n2,2,Zoe\u0308\n3,3,A+\n4,4,A-\n")).target.tolist()[:2] == ["Zoë"] * 2
+    )
+    with pytest.warns(UserWarning, match="count as two classes"):
+        assert read_dataset(saved("1,1,Aa\n2,2,aa\n")).target.tolist() == ["Aa", "aa"]
+
+
+def test_columns_of_text_that_cannot_be_features(saved):
+    with pytest.raises(bm.FormatError, match="'kind' and 'note' both hold text"):
+        read_dataset(saved("x,kind,note\n1,a,checked\n2,b,new\n"))
+    with pytest.raises(bm.FormatError, match="a header, but no rows"):
+        read_dataset(saved("length,width,kind\n"))
+    with pytest.raises(bm.FormatError, match="column 'note': 'checked' is not a number"):
+        read_dataset(saved("x,price,note\n1,2,checked\n2,,new\n"), regression=True, missing_targets=True)
+
+
+def test_a_tu_folder_whose_edges_were_lost(saved, tmp_path):
+    saved("1\n1\n", "G_graph_indicator.txt")
+    saved("", "G_A.txt")
+    with pytest.raises(bm.FormatError, match=r"G_A.txt.*no rows"):
+        read_dataset(tmp_path)
+
+
+def test_a_row_of_totals_is_no_sequence(saved):
+    with pytest.raises(bm.FormatError, match=r"line 4: .*row of totals"):
+        SeriesTable(saved("id,step,value\na,0,1\na,1,2\nTotal,1,3\n"))
