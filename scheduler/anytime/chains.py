@@ -67,7 +67,9 @@ def _advance(chain: Chain, common: tuple[Tables, float], clock: Clock) -> Chain:
         states = run.sample(1, rng)[0]
         if batches or clock.used > _BURN_IN * clock.seconds:
             weights = np.where(run.plan.model.domains.sizes > 1, 1, _HELD_WEIGHT).repeat(model.sizes)
-            stretches[min(int(_STRETCHES * clock.used / clock.seconds), _STRETCHES - 1)] += weights * run.marginals()
+            stretches[min(int(_STRETCHES * clock.used / clock.seconds), _STRETCHES - 1)] += (
+                weights * run.marginals()
+            )
             steps += 1
     batches += tuple(sums for sums in stretches if sums.any())
     if len(batches) > _MOST_BATCHES:
