@@ -15,7 +15,7 @@ import beliefmesh as bm
 
 picture = sys.argv[1] if len(sys.argv) > 1 else "overview.png"
 random = np.random.default_rng(3)
-figure = Figure((12, 3.7), dpi=125, layout="constrained")
+figure = Figure((12, 3.7), dpi=110, layout="constrained")
 left, middle, right = figure.subplots(1, 3, width_ratios=(0.8, 1, 1))
 
 # Each pixel of a flower is seen through noise, and tends to agree with its neighbours.
@@ -46,5 +46,5 @@ for axes, title in zip((left, middle, right), titles, strict=True):
     axes.set_aspect("auto")
     axes.set_title(title, loc="left", fontsize=14, color="#333333")
 figure.savefig(drawn := io.BytesIO())
-Image.open(drawn).convert("RGB").quantize(256, dither=Image.Dither.NONE).save(picture, optimize=True)
+Image.open(drawn).convert("RGB").quantize(160, dither=Image.Dither.NONE).save(picture, optimize=True)
 print(f"Drew {picture}.")

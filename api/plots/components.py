@@ -20,6 +20,10 @@ def kernel_pca(model: Any, X: Any = None, y: Any = None, *, ax: "Axes | None" = 
     `y` colours them, by class or, if it holds many different numbers, on a scale.
     """
     points.check_fitted(model, "eigenvalues_", "KernelPCA")
+    return _draw(model, X, y, ax, "")
+
+
+def _draw(model: Any, X: Any, y: Any, ax: "Axes | None", note: str) -> "Figure":
     found = model.eigenvectors_ * np.sqrt(model.eigenvalues_) if X is None else np.asarray(model.transform(X))
     first, second = np.pad(found[:, :2], [(0, 0), (0, max(2 - found.shape[1], 0))]).T
     ax, size = axes_for(ax, (6.4, 5.4)), points.point_size(len(first))
@@ -35,7 +39,7 @@ def kernel_pca(model: Any, X: Any = None, y: Any = None, *, ax: "Axes | None" = 
         add_legend(ax)
     ax.collections[-1].set_rasterized(len(first) > _MOST_VECTOR_POINTS)
     ax.set(xlabel="first component", ylabel="second component")
-    return titled(ax, "Kernel PCA", f"{len(first):,} items under {literal(model.kernel_, 120)}")
+    return titled(ax, "Kernel PCA", note + literal(model.kernel_, 120))
 
 
 def overview(kernel: Any, items: Any, targets: Any, training: Any, target_name: str | None) -> "Figure":
@@ -46,5 +50,6 @@ def overview(kernel: Any, items: Any, targets: Any, training: Any, target_name: 
     if kernel.kind != "precomputed":  # whose columns must all stay
         basis = basis[points.sample_rows(basis.shape[0])]
     model, rows = KernelPCA(2, kernel=kernel).fit(basis), points.sample_rows(items.shape[0])
-    figure = kernel_pca(model, items[rows], None if targets is None else targets[rows])
+    note = points.sample_note(len(rows), items.shape[0])
+    figure = _draw(model, items[rows], None if targets is None else targets[rows], None, note)
     return points.with_target_name(figure, target_name)

@@ -20,7 +20,9 @@ def grid_shape(groups: Iterable[Any], count: int) -> tuple[int, int] | None:
     first, second = np.concatenate(scopes).T
     steps = np.bincount(np.abs(first - second))
     widths = [
-        width for width in np.flatnonzero(4 * steps >= count).tolist() if width > 1 and not count % width
+        width
+        for width in np.flatnonzero(4 * steps >= count).tolist()
+        if min(width, count // width) > 2 and not count % width
     ]
     for width in widths:
         near = (np.abs(first // width - second // width) <= 1) & (np.abs(first % width - second % width) <= 1)

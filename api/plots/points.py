@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
     @property
     def note(self) -> str:
-        return f"A random {len(self.rows):,} of {self.total:,} rows. " if len(self.rows) < self.total else ""
+        return sample_note(len(self.rows), self.total)
 
     def feature(self, feature: int | str) -> int:
         """The index of a feature that is given by name or by index."""
@@ -52,6 +52,10 @@ def sample_rows(count: int) -> NDArray[np.integer]:
     if count <= MOST_POINTS:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
+
+
+def sample_note(shown: int, total: int) -> str:
+    return f"A random {shown:,} of {total:,} rows. " if shown < total else ""
 
 
 def check_fitted(model: Any, attribute: str, kinds: str) -> None:

@@ -28,7 +28,7 @@ def marginals(
 ) -> "Figure":
     """A bar for each variable, divided among its states, or for a Gaussian graph the mean and 95% interval.
 
-    By default it shows the query, or all variables, or of more than 40 the least certain.
+    By default it shows the query, or all variables, or 40 that run from the least to the most certain.
     """
     _check(result)
     ids, note = _chosen(result, variables)
@@ -38,6 +38,9 @@ def marginals(
         ax.errorbar(means, range(len(ids)), xerr=1.96 * deviations, fmt="o", ms=4, color=colour(0))
         ax.set_xlabel("mean and 95% interval")
     else:
+        ax.barh(
+            range(len(ids)), 1, 0.76, color="#dddddd", zorder=0
+        )  # shows where states are too thin to draw
         for row, variable in enumerate(ids):
             _draw_bar(ax, row, result, variable)
         ax.set(xlim=(0, 1), xlabel="probability")
@@ -96,8 +99,11 @@ def _chosen(result: Any, variables: "Iterable[VariableKey] | None") -> tuple[lis
     else:
         result.marginal(0)  # raises if there are none
         certainty = np.maximum.reduceat(result.probabilities, result.variables.offsets[:-1])
-    ids = np.sort(np.argsort(certainty, kind="stable")[:_MOST_BARS])
-    return ids.tolist(), f"The {_MOST_BARS} least certain of {count:,} variables. "
+    ids = np.argsort(certainty, kind="stable")[np.linspace(0, count - 1, _MOST_BARS, dtype=int)]
+    return (
+        ids.tolist(),
+        f"{_MOST_BARS} of {count:,} variables, evenly spaced from the least to the most certain. ",
+    )
 
 
 def _draw_bar(ax: "Axes", row: int, result: Any, variable: int) -> None:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _MOST_NODES, _MOST_NAMED = 2000, 80
 _MOST_LETTERS = 18
 _MOST_TO_PART = 250
+_MOST_IN_CIRCLE, _MOST_DENSE_EDGES = 300, 20_000
 
 
 class _Nodes(NamedTuple):
@@ -121,11 +122,23 @@ def _placed(nodes: _Nodes, count: int, shape: tuple[int, int] | None) -> NDArray
     points = np.full((total, 2), np.nan)
     if shape:
         points[:count] = np.column_stack([np.arange(count) % shape[1], -(np.arange(count) // shape[1])])
-        points[count:] = links[count:, :count] @ points[:count] / 2
+    elif _is_dense(nodes, count):
+        angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+        points[:count] = np.column_stack([np.sin(angles), np.cos(angles)])
     else:
         shown = layout.nearest_nodes(links, _MOST_NODES)
         points[shown] = layout.positions(links[shown][:, shown])
+        return points
+    scopes = links[count:, :count]
+    points[count:] = scopes @ points[:count] / scopes.sum(axis=1)[:, None]
     return points
+
+
+def _is_dense(nodes: _Nodes, count: int) -> bool:
+    """Whether factors are so many that a layout by distances would crowd the variables into its middle."""
+    return (
+        len(nodes.shards) > 6 * count and count <= _MOST_IN_CIRCLE and len(nodes.edges) <= _MOST_DENSE_EDGES
+    )
 
 
 def _draw_nodes(
@@ -139,16 +152,17 @@ def _draw_nodes(
     shown = np.flatnonzero(~np.isnan(points[:, 0]))
     variables, factors = shown[shown < count], shown[shown >= count]
     named, size = count <= _MOST_NAMED, float(np.clip(12_000 / len(shown), 8, 70))
-    if named and not shape and len(points) <= _MOST_TO_PART:
+    if named and not shape and not _is_dense(nodes, count) and len(points) <= _MOST_TO_PART:
         sizes = np.full((len(points), 2), 0.16)  # inches
         letters = [min(len(graph.variables.label(variable)), _MOST_LETTERS) for variable in range(count)]
         sizes[:count] = [(0.25 + 0.075 * length, 0.3) for length in letters]
         points = layout.parted(points, sizes, 1.08 * np.array(ax.bbox.size) / ax.figure.dpi)
     arrows = nodes.is_last & (named and graph.is_bayesian)
     drawn = ~np.isnan(points[:, 0])[nodes.edges].any(axis=1) & ~arrows
+    width = float(np.clip(20 / np.sqrt(drawn.sum() + 1), 0.15, 1))
     for edges, shade, label in ((~nodes.is_cut, FAINT, None), (nodes.is_cut, INK, "edge between shards")):
         if len(ends := points[nodes.edges[edges & drawn]]):
-            style: dict[str, Any] = {"color": shade, "linewidth": 1 if named else 0.5, "label": label}
+            style: dict[str, Any] = {"color": shade, "linewidth": width, "label": label}
             ax.add_collection(LineCollection(list(ends), zorder=1, **style))
     for own, area, marker in ((factors, size / 2, "s"), (variables, size, "o")):
         colours = list(map(colour, nodes.shards[own]))

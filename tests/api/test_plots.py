@@ -70,6 +70,14 @@ def test_only_a_part_of_a_large_graph_is_drawn(monkeypatch):
     assert "Only 51 variables and 50 factors" in texts(bm.plots.factor_graph(graph, {3: 0}))
 
 
+def test_a_dense_graph_stands_in_a_circle():
+    graph = bm.FactorGraph()
+    graph.add_variables(12)
+    graph.add_factors(np.column_stack(np.triu_indices(12, 1)), np.ones((2, 2)))
+    variables = bm.plots.factor_graph(graph).axes[0].collections[-1].get_offsets()
+    np.testing.assert_allclose(np.hypot(*variables.T), np.ones(12))
+
+
 @pytest.mark.parametrize("count", [0, 1, 5])
 def test_graphs_without_edges(count):
     graph = bm.FactorGraph()
@@ -98,7 +106,9 @@ def test_grid_marginals_and_convergence_of_bp():
     image = bm.plots.grid(result).axes[0].images[0].get_array()
     np.testing.assert_array_equal(image, result.marginals()[:, 1].reshape(7, 9))
     shown = [int(label.get_text()) for label in bm.plots.marginals(result).axes[0].get_yticklabels()]
-    assert set(shown) == set(result.marginals().max(axis=1).argsort()[:40])
+    certainty = result.marginals().max(axis=1)
+    assert len(shown) == 40 and (np.diff(certainty[shown]) > 0).all()
+    assert (shown[0], shown[-1]) == (certainty.argmin(), certainty.argmax())
     line = labelled(bm.plots.convergence({"plain": result}), "plain")
     np.testing.assert_array_equal(line.get_ydata(), result.residuals)
 
@@ -197,6 +207,7 @@ COMMANDS = [
     ("infer", EXAMPLES / "sprinkler.bif", "-e", "Rain=yes"),
     ("infer", EXAMPLES / "grid.uai", "--method", "bp"),
     ("info", EXAMPLES / "sprinkler.bif", "--shards", 2),
+    ("svm", "train", EXAMPLES / "seeds.csv"),
     ("gram", EXAMPLES / "seeds.csv", "--target", "variety"),
 ]
 
