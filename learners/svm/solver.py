@@ -19,6 +19,7 @@ _SHRUNK_GOAL = 0.01  # and that a shrunken problem leaves before the rest is loo
 _SHRINK_AT = 0.7  # share of the variables still in play
 _SINGLE_ERROR = 1 / 16  # share of tol by which float32 may move a sampled residual
 _SINGLE_GOAL = 0.75  # share of tol to reach in float32, which leaves room for that error
+_SINGLE_REACH = 1e5  # past this size, steps in float32 crawl even if the values are exact, as counts are
 _SAMPLED = 16
 _IDLE_ROUNDS = 10  # that gain nothing, after which rounding has the last word
 _HOPELESS = 0.1  # rounding error, in margins, at which a hard margin is given up
@@ -174,5 +175,5 @@ class Solver:
         sample, others = (self._problem.rows[at] for at in (np.append(spread, largest), support))
         moved = self._matrix.block(sample, others, DOUBLE) - self._matrix.block(sample, others, SINGLE)
         error, self._checked_size = np.abs(moved @ self._dual.beta[support]).max(), size
-        if not error <= allowed:
+        if not error <= allowed or size > _SINGLE_REACH * self._reach:
             raise _TooCoarseError(error)

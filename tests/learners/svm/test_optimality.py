@@ -97,6 +97,12 @@ def test_unscaled_features(parameters):
     assert violation(bm.SVC(**parameters).fit(X, y), X, y) <= 1e-3
 
 
+def test_a_huge_C_on_values_that_float32_holds_exactly():
+    X, y = noisy_classes(2300, 1, seed=330)
+    K = 1e5 * X.round() @ X.round().T
+    assert violation(bm.SVC(kernel="precomputed", C=1e4, cache_size=2).fit(K, y), K, y) <= 1e-3
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_a_large_offset_changes_nothing(kernel):
     X, y = noisy_classes(800, spread=2)
