@@ -13,6 +13,7 @@ from beliefmesh.base.errors import InputError
 from beliefmesh.nodes.dag import cycle_through, d_connected, is_acyclic
 from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
 from beliefmesh.nodes.graph import FactorGraph, Model
+from beliefmesh.nodes.structured.base import Formula
 from beliefmesh.nodes.tables import as_numbers, first_bad_entry
 from beliefmesh.nodes.variables import VariableKey, Variables, resolve_variable
 
@@ -89,10 +90,10 @@ class BayesianNetwork:
         self._grow([len(states) if isinstance(states, tuple) else int(states)])
         return variable
 
-    def add_cpt(self, child: VariableKey, parents: VariableKeys, table: ArrayLike) -> None:
+    def add_cpt(self, child: VariableKey, parents: VariableKeys, table: ArrayLike | Formula) -> None:
         """Give `child` its parents and P(child | parents): one axis for each parent, then the child's.
 
-        A row that misses 1 only by rounding is rescaled.
+        A row that misses 1 only by rounding is rescaled. A formula, such as a noisy-OR, is written out.
         """
         variable, parent_ids = self._id_of(child), self._ids_of(parents)
         if variable in self._table_for_id:
@@ -103,8 +104,9 @@ class BayesianNetwork:
             labels = [self.variables.label(step) for step in cycle]
             labels[_MOST_IN_CYCLE:-1] = ["..."] if len(labels) > _MOST_IN_CYCLE + 1 else []
             raise InputError(f"The parents of {child} would make a cycle: {' -> '.join(labels)}.")
-        values = as_numbers(table, f"The table of {child}")
         shape = tuple(self._sizes[member] for member in (*parent_ids, variable))
+        what = f"The table of {child}"
+        values = table.weights(shape, what) if isinstance(table, Formula) else as_numbers(table, what)
         if values.shape != shape:
             raise InputError(
                 f"The table of {child} needs the shape {shape}, with an axis for each parent and then "

@@ -13,10 +13,12 @@ from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.scheduler.bp import discrete
 from beliefmesh.scheduler.bp.forest import first_loop
 from beliefmesh.scheduler.bp.method import LoopyBP
-from beliefmesh.scheduler.default import Automatic, exact_budget, is_worth_ordering
+from beliefmesh.scheduler.default import APPROXIMATE_SECONDS, Automatic, exact_budget, is_worth_ordering
 from beliefmesh.scheduler.exact.methods import JunctionTree
 from beliefmesh.scheduler.problem import Method, Problem
 from beliefmesh.scheduler.result import Result
+from beliefmesh.scheduler.variational.clock import Clock
+from beliefmesh.scheduler.variational.rounds import stopping_on_interrupt
 
 _FEW_ENTRIES = 1 << 20  # up to this, the structure saves so little that the usual choice of method stands
 _MOST_ENTRIES_TO_PLAN = 1 << 26
@@ -44,7 +46,8 @@ def _solve_by_default(problem: Problem) -> Result:
                 return _for_user(exact.execute(tabled, exact.plan(tabled, budget), budget), problem)
         except TooLargeError:
             pass
-    return LoopyBP().solve(problem)
+    with stopping_on_interrupt(clock := Clock(APPROXIMATE_SECONDS, counted=True), raises=False):
+        return LoopyBP().solve(replace(problem, stop=clock.stop))
 
 
 def _on_tables(problem: Problem) -> Problem:
@@ -68,7 +71,7 @@ class SplitResult(Result):
     """An answer about the user's variables, from a graph in which some factors were split into chains.
 
     `on_tables` is the method's own result, which covers the added variables too. Attributes that only that
-    method has are taken from it as they are.
+    method has are taken from it.
     """
 
     on_tables: Result
@@ -108,6 +111,14 @@ class SplitResult(Result):
                 "Ask for some of its variables with query=."
             )
         return self.on_tables.factor_belief(factor)
+
+    @property
+    def samples(self) -> NDArray[np.integer]:
+        return self.__getattr__("samples")[:, : len(self.variables)]
+
+    @property
+    def standard_errors(self) -> NDArray[np.float64]:
+        return self.__getattr__("standard_errors")[: self.variables.offsets[-1]]
 
     def sample(self, *arguments: Any, **options: Any) -> NDArray[np.int64]:
         """Draws as the method gives them, of the user's variables."""

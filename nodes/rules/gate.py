@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.elementary import log
+from beliefmesh.base.lanes import like, where
 from beliefmesh.base.native import inner
 from beliefmesh.nodes.rules.rule import Rule
 from beliefmesh.nodes.rules.semiring import (
@@ -16,6 +17,7 @@ from beliefmesh.nodes.rules.semiring import (
     SUM_OF_LOGS,
     SUM_OF_WEIGHTS,
     bit_weights,
+    least_weight,
     log_odds,
     may_underflow,
     plus,
@@ -35,12 +37,30 @@ def gate_rule(chances: NDArray[np.float64], active: int, maximum: bool, dtype: n
 
 
 def _sum_product(arity: int, sizes: Any, parameters: Any, cavities: Any, messages: Any, scratch: Any) -> None:
-    if may_underflow(_gate(SUM_OF_WEIGHTS, arity - 1, sizes[0], parameters, cavities, messages, scratch)):
+    smallest = _gate(SUM_OF_WEIGHTS, arity - 1, sizes[0], parameters, cavities, messages, scratch)
+    if may_underflow(smallest) and may_underflow(_least_possible(arity, parameters, cavities, scratch)):
         _gate(SUM_OF_LOGS, arity - 1, sizes[0], parameters, cavities, messages, scratch)
 
 
 def _max_product(arity: int, sizes: Any, parameters: Any, cavities: Any, messages: Any, scratch: Any) -> None:
     _gate(MAXIMUM, arity - 1, sizes[0], parameters, cavities, messages, scratch)
+
+
+@inner()
+def _least_possible(arity: int, parameters: Any, cavities: Any, scratch: Any) -> Any:
+    """A bound below every weight that is not truly zero, as those from hard evidence are.
+
+    Such a weight has a term in which at most one parent fires. Its factors are the other parents' staying
+    quiet, the states of that parent and of the child, and up to three chances.
+    """
+    all_quiet = chance = like(scratch, 1.0)
+    for slot in range(arity - 1):
+        quiet = scratch[4 * slot] + scratch[4 * slot + 1] * parameters[2 * slot]
+        all_quiet *= where(quiet > 0, quiet, 1.0)
+    for index in range(2 * arity):
+        chance = min(where(parameters[index] > 0, parameters[index], 1.0), chance)
+    states = least_weight(arity - 1, cavities) * least_weight(1, cavities + (arity - 1))
+    return all_quiet * states * chance * chance * chance
 
 
 @inner(forceinline=True)

@@ -16,6 +16,7 @@ from beliefmesh.nodes.rules.semiring import (
     SUM_OF_LOGS,
     SUM_OF_WEIGHTS,
     bit_weights,
+    least_weight,
     log_odds,
     may_underflow,
     plus,
@@ -32,7 +33,8 @@ def parity_rule(odd: NDArray[np.float64], arity: int, maximum: bool) -> Rule:
 
 
 def _sum_product(arity: int, sizes: Any, parameters: Any, cavities: Any, messages: Any, scratch: Any) -> None:
-    if may_underflow(parity_messages(SUM_OF_WEIGHTS, arity, parameters[0], cavities, messages, scratch)):
+    smallest = parity_messages(SUM_OF_WEIGHTS, arity, parameters[0], cavities, messages, scratch)
+    if may_underflow(smallest) and may_underflow(least_weight(arity, cavities)):  # or else it is a true zero
         parity_messages(SUM_OF_LOGS, arity, parameters[0], cavities, messages, scratch)
 
 

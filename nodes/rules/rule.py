@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numba import cfunc, from_dtype, types
+from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
+from beliefmesh.base.errors import InputError
 from beliefmesh.base.lanes import LanePointer
 
 
@@ -62,5 +64,8 @@ def compile_kernel(kernel: Callable[..., None], dtype: np.dtype[Any], lanes: int
     vectors = LanePointer(real, lanes)
     parameters = LanePointer(real, lanes, spread=shared)
     signature = types.void(types.int64, types.CPointer(types.int64), parameters, vectors, vectors, vectors)
-    ours = kernel.__module__.startswith("beliefmesh.")  # a user's kernel may have no file to cache beside
-    return cfunc(signature, cache=ours, error_model="numpy", _nrt=False)(kernel)
+    ours = str(kernel.__module__).startswith("beliefmesh.")  # a user's may have no file to cache beside
+    try:
+        return cfunc(signature, cache=ours, error_model="numpy", _nrt=False)(kernel)
+    except (NumbaError, TypeError) as error:
+        raise InputError(f"The message rule {kernel.__name__} cannot be compiled. {error}") from None

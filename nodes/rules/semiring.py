@@ -60,7 +60,16 @@ def log_odds(mode: np.integer, off: Any, on: Any) -> Any:
     return log(on / off) if mode == SUM_OF_WEIGHTS else on - off
 
 
+@inner()
+def least_weight(count: int, log_odds: Any) -> Any:
+    """About the smallest weight of a state of these bits, leaving out those that are truly zero."""
+    strongest = like(log_odds, 0.0)
+    for bit in range(count):
+        strongest = max(where(abs(log_odds[bit]) < math.inf, abs(log_odds[bit]), 0.0), strongest)
+    return exp(-strongest)
+
+
 @inner(forceinline=True)
 def may_underflow(weight: Any) -> bool:
-    """Whether in some lane a weight is so small that terms of it may have been lost."""
+    """Whether in some lane a weight is so small that terms of it may have been lost, or is zero."""
     return any_lane(weight < _TINY[0 if any_lane(like(weight, _TINY[1]) == 0) else 1])

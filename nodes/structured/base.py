@@ -28,6 +28,14 @@ class Formula(NamedTuple):
     parameters: NDArray[np.float64]
     constants: NDArray[Any]
 
+    def weights(self, shape: tuple[int, ...], what: str) -> NDArray[np.float64]:
+        """The table of one such factor, which an error calls `what`."""
+        scopes = np.arange(len(shape), dtype=np.int32)[None]
+        factor = self.kind(np.zeros(1, np.int64), scopes, shape, self.parameters, self.constants)
+        if cause := (factor.misfit() if len(self.parameters) == 1 else "has parameters for several factors"):
+            raise InputError(f"{what} is of the kind {self.kind.__name__}, and {cause}.")
+        return np.exp(factor.log_tables()[0])
+
 
 class Pieces(NamedTuple):
     """Small tables that stand for some factors, and the number of states of each variable that they add.

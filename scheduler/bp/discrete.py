@@ -41,8 +41,16 @@ def fits_single_precision(graph: FrozenGraph) -> bool:
     largest = 0.0
     for group in graph.groups:
         if group.scopes.size:
-            largest += group.log_range() * np.bincount(group.scopes.ravel()).max()
+            degrees = np.zeros(graph.num_variables, np.uint32)
+            _count(group.scopes.ravel().view(np.uint32), degrees)
+            largest += group.log_range() * int(degrees.max())
     return largest <= _LARGEST_SINGLE_PRECISION_TOTAL
+
+
+@compiled(_nrt=False)
+def _count(variables: NDArray[np.uint32], degrees: NDArray[np.uint32]) -> None:
+    for index in range(len(variables)):
+        degrees[variables[index]] += 1
 
 
 def has_twin(graph: FrozenGraph, key: int, row: int) -> bool:
@@ -103,7 +111,9 @@ def _normalise(cardinalities: NDArray[np.int32], totals: Reals, out: NDArray[np.
     for variable in range(len(cardinalities)):
         states = cardinalities[variable]
         if states == 2:
-            out[target], out[target + 1] = 1 / (1 + exp(totals[source])), 1 / (1 + exp(-totals[source]))
+            odds, likelier = exp(-abs(totals[source])), int(totals[source] > 0)
+            out[target + likelier] = 1 / (1 + odds)
+            out[target + 1 - likelier] = odds * out[target + likelier]
             source += 1
         else:
             logs, weights = totals[source : source + states], out[target : target + states]

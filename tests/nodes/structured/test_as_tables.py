@@ -58,6 +58,34 @@ def test_exact_answers_through_chains_are_about_the_users_variables(name, tmp_pa
     )
 
 
+def test_a_samplers_draws_and_errors_are_about_the_users_variables():
+    graph, dense = two_overlapping("noisy-or")
+    result = bm.infer(graph, {13: 1}, method=bm.Gibbs(tol=0.01), seed=0)
+    np.testing.assert_allclose(result.marginals(), bm.infer(dense, {13: 1}).marginals(), atol=0.05)
+    assert result.samples.shape[1] == 15 and result.standard_errors.shape == (30,)
+
+
+def test_a_bayesian_network_takes_a_formula_as_a_table():
+    network = bm.BayesianNetwork()
+    for name in "abc":
+        network.add_variable(name)
+    with pytest.raises(bm.InputError, match=r"table of c .* 2 parents"):
+        network.add_cpt("c", ["a", "b"], noisy_or([0.9]))
+    network.add_cpt("c", ["a", "b"], noisy_or([0.9, 0.5], leak=0.2))
+    np.testing.assert_allclose(network.cpt("c")[..., 0], [[0.8, 0.4], [0.08, 0.04]])
+
+
+def test_a_checkpoint_tells_formulas_apart(tmp_path):
+    unary, briefly = np.random.default_rng(0).random((4, 4, 5)), bm.LoopyBP(max_iter=2)
+    graph, other = (bm.models.grid(unary, truncated_linear(0.5, truncation)) for truncation in (2, 3))
+    with pytest.warns(bm.ConvergenceWarning):
+        bm.infer(graph, method=briefly, checkpoint=tmp_path)
+    with pytest.raises(bm.InputError):
+        bm.infer(other, method="bp", checkpoint=tmp_path)
+    resumed = bm.infer(graph, method="bp", checkpoint=tmp_path, resume=True)
+    np.testing.assert_array_equal(resumed.marginals(), bm.infer(graph, method="bp").marginals())
+
+
 def test_by_default_a_large_graph_keeps_its_structure_unless_exact_fits():
     unary = np.random.default_rng(0).normal(size=(30, 30, 32))
     methods = [

@@ -19,6 +19,7 @@ KINDS = {
     "potts": kinds.potts,
     "potts, binary": partial(kinds.potts, states=2, low=-2),
     "potts, binary and huge": partial(kinds.potts, states=2, low=-1000, high=1000),
+    "potts, one state": partial(kinds.potts, states=1),
     "potts, either sign": partial(kinds.potts, states=4, low=-3),
     "potts, huge": partial(kinds.potts, low=-1000, high=1000),
     "potts, must differ": partial(kinds.potts, low=-math.inf),
@@ -94,6 +95,15 @@ def test_many_factors_at_once_in_single_precision(name):
     assert result.log_z == pytest.approx(expected.log_z, rel=1e-5)
 
 
+@pytest.mark.parametrize("formula", [bm.factors.logical_or(), bm.factors.parity()])
+def test_a_weight_that_underflows_is_not_taken_for_a_true_zero(formula):
+    graph = bm.FactorGraph()
+    graph.add_factor(graph.add_variables(4), formula)
+    graph.add_factors([[1], [2]], [[0, -2000.0], [0, -2001.0]], log=True)
+    result = bm.infer(graph, {0: 0, 3: 1}, method="bp")
+    np.testing.assert_allclose(result.marginals([1, 2])[:, 1], softmax([1, 0]))
+
+
 def test_thousands_of_variables_in_one_factor():
     rng, degree = np.random.default_rng(3), 3000
     on, links = rng.uniform(0, 1e-3, degree), rng.random(degree)
@@ -125,3 +135,22 @@ def test_map_of_a_wide_noisy_or_is_good_and_does_not_claim_to_be_exact():
         assert bm.infer(graph, {14: 1}, task="map").log_score == pytest.approx(best)
         gaps.append(best - result.log_score)
     assert max(gaps) < 0.05 and np.median(gaps) < 1e-12
+
+
+def test_a_users_rule_that_cannot_be_compiled_is_named():
+    def scalar_only(arity, sizes, parameters, cavities, messages, scratch):
+        messages[0] = math.tanh(cavities[1])
+
+    class Broken(bm.factors.StructuredFactors):
+        def log_potentials(self, states):
+            return np.full(states.shape[1:], np.nan)
+
+        def rule(self, maximum, dtype):
+            return bm.rules.Rule(scalar_only, (), self.parameters)
+
+    graph = bm.FactorGraph()
+    graph.add_factor(graph.add_variables(2), Broken.given())
+    with pytest.raises(bm.InputError, match="scalar_only cannot be compiled"):
+        bm.infer(graph, method="bp")
+    with pytest.raises(bm.InputError, match=r"Factor 0 \(Broken\): entry \[0, 0\] is NaN"):
+        bm.infer(graph, method="jt")
