@@ -16,12 +16,15 @@ from beliefmesh.kernels.combinators import Product, Scaled, Sum
 from beliefmesh.kernels.gram import Gram
 from beliefmesh.kernels.items import count_items
 from beliefmesh.kernels.special import Constant, White
+from beliefmesh.learners.gp.likelihood import GaussianEvidence
+from beliefmesh.learners.gp.scoring import score
 from beliefmesh.learners.gp.starts import Starts
 from beliefmesh.learners.gp.system import NotPositiveDefiniteError
 
 _MOST_STEPS = 1000
 _LEAST_GAIN = 2e-8  # of a step, in log likelihood per row, counting a few hundred rows at least
 _LEAST_SLOPE = 2e-3  # in log likelihood per unit of theta
+_SCORING_FROM = 20  # rows for each hyperparameter, from which Newton steps pay
 _RESTART_REACH = 3.0  # in theta, on either side of a candidate start
 
 
@@ -94,6 +97,10 @@ def _climb(candidates: np.ndarray, problem: Problem) -> Summit:
         if callable(problem.optimizer):
             theta, least = problem.optimizer(loss, start, bounds=problem.bounds)
             return Summit(np.asarray(theta, float), -float(least), True)
+        if isinstance(evidence, GaussianEvidence) and len(problem.data) >= _SCORING_FROM * max(len(start), 5):
+            start, top = score(evidence, kernel, start, problem.bounds, problem.units)
+            if top is not None:
+                return Summit(start, top, True)
         return _descend(loss, start, problem)
 
 

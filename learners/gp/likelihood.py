@@ -4,10 +4,12 @@ import numpy as np
 
 from beliefmesh.kernels.base import Kernel, Prepared
 from beliefmesh.kernels.gram import Gram
-from beliefmesh.learners.gp import dense
+from beliefmesh.learners.gp import blas, dense
 from beliefmesh.learners.gp.cholesky import factorise, square_matrix
 from beliefmesh.learners.gp.posterior import gaussian_log_density
-from beliefmesh.learners.gp.system import System
+from beliefmesh.learners.gp.system import System, squares
+
+_NUDGE = 1e-4
 
 
 class GaussianEvidence:
@@ -22,6 +24,17 @@ class GaussianEvidence:
         self._weights = dense.solve(self._matrix, self._targets)
         fit = float((self._weights * self._targets).sum())
         return gaussian_log_density(fit, dense.log_determinant(self._matrix), self._targets.shape)
+
+    def information(self, kernel: Kernel, units: np.ndarray) -> np.ndarray:
+        """Half of (dK w)ᵀ A⁻¹ (dK w), in these units of theta, between `value` and `gradient`.
+
+        It only guides the search, so dK comes from finite differences.
+        """
+        thetas = kernel.theta + _NUDGE * np.vstack([0 * units, np.diag(units)])
+        products = np.array([(Gram(kernel.with_theta(t), self._data) @ self._weights).T for t in thetas])
+        changes = (products[1:] - products[0]) / _NUDGE
+        blas.solve_rows(self._matrix, rows := changes.reshape(-1, len(self._matrix)).copy())
+        return squares(rows.reshape(len(units), -1), full=True) / 2
 
     def gradient(self, kernel: Kernel) -> np.ndarray:
         """By `kernel.theta`, straight after `value`: half the trace of (wwᵀ - A⁻¹) dK, for each target."""

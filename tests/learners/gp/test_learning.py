@@ -128,13 +128,15 @@ def test_dates_count_in_years_whatever_their_unit(waves):
         bm.GPRegressor().fit(np.array([["NaT"], ["2020-01-01"]], "datetime64[D]"), [1, 2])
 
 
-def test_a_users_optimizer(waves):
+@pytest.mark.parametrize("rows", [80, 400])  # the larger is climbed by Newton's method
+@pytest.mark.parametrize("kernel", [RBF(), Matern(nu=2.5, lengthscale_bounds=(0.1, 0.5))], ids=str)
+def test_the_optimum_is_that_of_a_users_optimizer(waves, rows, kernel):
     def optimizer(loss, start, bounds):
         result = minimize(loss, start, jac=True, method="TNC", bounds=bounds)
         return result.x, result.fun
 
-    theirs, ours = bm.GPRegressor(RBF(), optimizer=optimizer), bm.GPRegressor(RBF())
-    assert_allclose(*(m.fit(*waves(80)).log_marginal_likelihood_ for m in (theirs, ours)), atol=1e-2)
+    theirs, ours = bm.GPRegressor(kernel, optimizer=optimizer), bm.GPRegressor(kernel)
+    assert_allclose(*(m.fit(*waves(rows)).log_marginal_likelihood_ for m in (theirs, ours)), atol=1e-2)
 
 
 def test_signal_and_noise_are_learned_for_strings():
