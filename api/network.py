@@ -17,7 +17,7 @@ from beliefmesh.formats.network_build import build_graph
 from beliefmesh.formats.network_edges import AUTO, Wanted
 from beliefmesh.formats.network_graph import check_graph_folder
 from beliefmesh.formats.network_graph import save_graph as store_graph
-from beliefmesh.formats.network_labels import Known, attach_known
+from beliefmesh.formats.network_labels import Known, attach_known, check_spellings
 from beliefmesh.formats.network_location import Location
 from beliefmesh.formats.network_store import MemoryStore, slices_by_block
 from beliefmesh.formats.network_tables import check_target, is_folder_name, read_compatibility, write_batches
@@ -85,8 +85,10 @@ def propagate(
         raise InputError("Give either labels or priors.")
     if method is not None and not isinstance(method, LoopyBP):
         raise InputError(f"method must be a LoopyBP, not {method!r}.")
-    if resume and not (checkpoint and Location.of(checkpoint).is_folder()):
-        raise InputError(f"There is no checkpoint to resume in {checkpoint}." if checkpoint else _NO_FOLDER)
+    if resume and checkpoint is None:
+        raise InputError("To resume, give the checkpoint folder too.")
+    if resume and checkpoint and not Location.of(checkpoint).is_folder():
+        raise InputError(f"There is no checkpoint to resume in {checkpoint}.")
     known = known_input(labels if priors is None else priors, priors is not None, filesystem)
     target, saved, temporary = (
         None if path in (None, STANDARD_OUTPUT) else Location.of(path or ".", filesystem)
@@ -113,9 +115,6 @@ def propagate(
     if not result.converged:
         warnings.warn(result.status(), ConvergenceWarning, stacklevel=2)
     return result
-
-
-_NO_FOLDER = "To resume, give the checkpoint folder too."
 
 
 @dataclass(frozen=True)
@@ -156,12 +155,12 @@ class _Coupling:
                 f"but there are {len(classes)}: {listed}."
             )
 
-    def matrix_for(self, classes: int, surveys: Sequence[Survey]) -> coupling.Matrix:
+    def matrix_for(self, classes: int, known_share: float, surveys: Sequence[Survey]) -> coupling.Matrix:
         if self.homophily is not None:
             return coupling.from_homophily(self.homophily, classes)
         if self.matrix is not None:
             return self.matrix
-        return coupling.estimate([survey.tally for survey in surveys])
+        return coupling.estimate([survey.tally for survey in surveys], known_share)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,8 +182,8 @@ class _Job:
         if self.target:
             check_target(self.target, self._inputs, folder=is_folder_name(self.target))
         if self.saved:
-            check_target(self.saved, folder=True)
             check_graph_folder(self.saved)
+            check_target(self.saved, [path for path in self._inputs if path != self.saved], folder=True)
 
     def workshop(self, scratch: Location | None) -> AbstractContextManager[Workshop]:
         executor = self.solver.executor
@@ -196,16 +195,22 @@ class _Job:
             for child in scratch.children():  # left by a run that was killed
                 if child.name.startswith(SCRATCH_PREFIX):
                     child.delete()
-        outputs = [output.parent for output in (self.target, self.saved) if output]
-        scratch = scratch or next((folder for folder in outputs if folder.path != "/dev"), None)
-        return shared_workshop(executor, scratch, self._inputs)
+        outputs = [path for path in (self.target, self.saved) if path and not path.path.startswith("/dev/")]
+        beside = [path if path.is_folder() else path.parent for path in outputs]
+        by_workers = [
+            folder
+            for path, folder in zip(outputs, beside, strict=True)
+            if path == self.saved or is_folder_name(path)
+        ]
+        return shared_workshop(executor, scratch or next(iter(beside), None), self._inputs + by_workers)
 
     def run(self, workshop: Workshop) -> Propagation:
         placement, known = self._prepare(workshop)
         graph, classes = placement.graph, len(known.classes)
         plans, surveys = survey_shards(placement, classes, self.coupling.scale_by_degree, workshop)
         calibrates = self.coupling.estimated and not self.priors
-        matrix = coupling.normalised(self.coupling.matrix_for(classes, surveys))
+        labelled_share = 0.0 if self.priors else known.counts.sum() / graph.nodes
+        matrix = coupling.normalised(self.coupling.matrix_for(classes, labelled_share, surveys))
         model = Model(matrix, _NEAR_CERTAINTY if calibrates else math.inf)
         trace = self.solver.solve(plans, surveys, model)
 
@@ -254,6 +259,8 @@ class _Job:
         graph, known = attach_known(
             placement.graph, self.known.sources, workshop, priors=self.priors, classes=self.coupling.classes
         )
+        if self.known.location:
+            check_spellings(known.classes, self.known.location)
         self.coupling.check(known.classes)
         return placement._replace(graph=graph), known
 

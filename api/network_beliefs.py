@@ -54,7 +54,9 @@ class Readout:
         scores = decode(self._totals(block), len(self.known.classes))
         scores[scores > -_ROUNDING] = 0
         if self.calibration:
+            unreached = ~scores.any(axis=1)
             scores = self.calibration.scores(scores)
+            scores[unreached] = np.log(self.known.counts)
         if "priors" not in self.graph.columns:
             classes = self.graph.columns["classes"][block[0]]
             labelled = np.flatnonzero(classes >= 0)

@@ -29,11 +29,11 @@ class Workshop(NamedTuple):
 
 @contextmanager
 def shared_workshop(
-    executor: Executor, parent: Location | None, inputs: Sequence[Location] = ()
+    executor: Executor, parent: Location | None, others: Sequence[Location] = ()
 ) -> Iterator[Workshop]:
-    """A scratch folder in `parent` or with the temporary files, once every worker is known to see it."""
+    """A scratch folder in `parent` or with the temporary files, once all workers see it and the `others`."""
     with (parent or Location.of(tempfile.gettempdir())).temporary_folder(SCRATCH_PREFIX) as folder:
-        for location in (*inputs, folder) if executor.distributed else ():
+        for location in (*others, folder) if executor.distributed else ():
             arguments = [(location.path, location.filesystem)] * executor.workers
             with closing(executor.spawn(Location, arguments)) as probes:
                 if blind := probes.call("exists").count(False):

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefmesh.base.display import data_frame, html_table
 from beliefmesh.base.errors import InputError
 from beliefmesh.scheduler.bp.engine import Trace
 from beliefmesh.scheduler.partition import Quality
+
+_MOST_NAMED = 8
 
 
 class Counts(NamedTuple):
@@ -83,6 +86,22 @@ class Propagation:
         """One node's probabilities, in the order of `classes`."""
         return self.probabilities[self._row_of(node)].copy()
 
+    def to_pandas(self) -> Any:
+        """A data frame with the columns of the CSV output."""
+        return data_frame(self._columns(), self)
+
+    def _repr_html_(self) -> str:
+        columns, count = (self._columns(), self.counts.nodes) if self.rows else ({}, 0)
+        return html_table(repr(self)[1:-1], columns, count)
+
+    def _columns(self) -> dict[str, Any]:
+        by_class = zip(self.classes, self.probabilities.T, strict=True)
+        return {
+            "node": self.nodes,
+            "label": self.labels,
+            **{f"p_{name}": column for name, column in by_class},
+        }
+
     def _kept(self) -> Rows:
         if self.rows is None:
             raise InputError(
@@ -109,11 +128,12 @@ class Propagation:
         """A few lines on what was read, left out and decided."""
         counts, kind = self.counts, "weighted edge" if self.weighted else "edge"
         same = self.compatibility.trace() / len(self.classes)
+        named = f" ({', '.join(map(str, self.classes))})" if len(self.classes) <= _MOST_NAMED else ""
         lines = [
             f"{_counted(counts.nodes, 'node')} and {_counted(counts.edges, kind)}; "
             f"{_counted(counts.repeats, 'repeat')} merged, "
             f"{_counted(counts.self_loops, 'self-loop')} dropped",
-            f"{_counted(counts.known, 'known node')} in {len(self.classes):,} classes; "
+            f"{_counted(counts.known, 'known node')} in {len(self.classes):,} classes{named}; "
             f"{_counted(counts.strangers, 'label')} for unknown nodes ignored",
             f"{'estimated' if self.estimated else 'given'} coupling, homophily {same:.3g}"
             + ("; probabilities calibrated on the known nodes" if self.calibrated else ""),

@@ -107,6 +107,16 @@ def _all_classes(tasks: Sequence[_Rows]) -> list[str]:
     return sorted(names, key=int) if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names) else names
 
 
+def check_spellings(classes: Sequence[str], origin: Location) -> None:
+    """Refuse classes that may be one, typed in two ways."""
+    first_spelling: dict[str, str] = {}
+    for name in classes:
+        if (other := first_spelling.setdefault(folded(name).rstrip("."), name)) != name:
+            raise FormatError(
+                origin, f"Are {other!r} and {name!r} one class? Write them alike, or rename one."
+            )
+
+
 def _check_count(classes: int, origin: str) -> None:
     if classes > MOST_CLASSES:
         cause = f"It has {classes:,} classes, and the limit is {MOST_CLASSES:,}."

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.base.execution import Executor
+from beliefmesh.formats.cells import folded
 from beliefmesh.formats.network_build import run_stage
 from beliefmesh.formats.network_location import Location
 from beliefmesh.formats.table import read_table
@@ -34,6 +35,9 @@ def read_compatibility(file: Location) -> tuple[list[str] | None, NDArray[np.flo
         raise FormatError(file, cause)
     columns = list(table.names[named_rows:]) if table.has_header else None
     rows = [name or "" for name in table.text(0).to_pylist()] if named_rows else columns
+    if rows and columns and set(columns) != set(rows):
+        spelling = {folded(name): name for name in rows}
+        columns = [spelling.get(folded(name), name) for name in columns]
     if rows and (len(set(rows)) < size or sorted(rows) != sorted(columns or rows)):
         raise FormatError(file, "The rows and the columns must name the same classes, each once.")
     order = [columns.index(name) for name in rows] if rows and columns else range(size)

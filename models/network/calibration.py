@@ -14,17 +14,19 @@ Matrix = NDArray[np.float64]
 
 _FEWEST_PER_CLASS = 10  # on average
 _LEAST_CERTAINTY = 4.0  # standard errors by which the slope must exceed 0
-_SLOPE_PENALTY, _INTERCEPT_PENALTY = 0.02, 1.0
+_KNEE = 0.05  # of the mean spread of the evidence
+_SLOPE_PENALTY, _INTERCEPT_PENALTY = 0.02, 50.0  # intercepts from few labels are mostly noise
 _MOST_STEPS, _SMALLEST_STEP = 50, 1e-9
 
 
 class Calibration(NamedTuple):
     slope: float
     intercepts: NDArray[np.float64]
+    knee: float
 
     def scores(self, evidence: Matrix) -> Matrix:
         """Log weights, from the log weights that each node's neighbours give its classes."""
-        return self.slope * _compressed(evidence) + self.intercepts
+        return self.slope * _compressed(evidence, self.knee) + self.intercepts
 
 
 def softmax(scores: Matrix) -> Matrix:
@@ -32,18 +34,22 @@ def softmax(scores: Matrix) -> Matrix:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _compressed(evidence: Matrix) -> Matrix:
-    """Each row's length becomes its square root: evidence fades with distance faster than its truth does."""
+def _compressed(evidence: Matrix, knee: float) -> Matrix:
+    """Each row's length becomes its square root, since evidence fades with distance faster than its truth.
+
+    Below the `knee` it is scaled linearly, or BP's last digits would be magnified without bound.
+    """
     centred = evidence - evidence.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
-    return centred / np.sqrt(np.maximum(lengths, np.finfo(float).tiny))
+    return centred / np.sqrt(np.linalg.norm(centred, axis=1, keepdims=True) + knee)
 
 
 def calibrate(evidence: Matrix, truth: NDArray[np.integer]) -> Calibration | None:
     """The fit by Newton's method, or None if the known nodes are too few or say too little of each other."""
-    (count, classes), features = evidence.shape, _compressed(evidence)
-    if count < _FEWEST_PER_CLASS * classes:
+    count, classes = evidence.shape
+    if count < _FEWEST_PER_CLASS * classes or not (spreads := np.ptp(evidence, axis=1)).any():
         return None
+    knee = _KNEE * float(spreads.mean())
+    features = _compressed(evidence, knee)
     penalties = np.append(_SLOPE_PENALTY, np.full(classes, _INTERCEPT_PENALTY))
     rows = np.arange(count)
 
@@ -64,9 +70,10 @@ def calibrate(evidence: Matrix, truth: NDArray[np.integer]) -> Calibration | Non
         point, (loss, chances) = point - step, trial
         if np.abs(step).max() < _SMALLEST_STEP:
             break
-    if point[0] < _LEAST_CERTAINTY * np.sqrt(np.linalg.inv(curvature)[0, 0]) and loss > count / 10:
+    nearly_perfect = loss < count / 10  # then the slope has no finite best value, and so a wide error
+    if not nearly_perfect and point[0] < _LEAST_CERTAINTY * np.sqrt(np.linalg.inv(curvature)[0, 0]):
         return None
-    return Calibration(float(point[0]), point[1:]) if point[0] > 0 else None
+    return Calibration(float(point[0]), point[1:], knee) if point[0] > 0 else None
 
 
 def _curvature(features: Matrix, chances: Matrix) -> Matrix:

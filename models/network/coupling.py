@@ -15,6 +15,7 @@ Integers = NDArray[np.integer]
 
 _LEAST_ENTRY = 1e-6  # of the largest, so that no set of labels is impossible
 _MOST_GAIN = 0.98  # below 1, BP on two classes is a contraction when strengths are scaled by degree
+_MOST_FEEDBACK = 0.92  # the gain times the share of nodes that are free to echo it
 _MARGIN = 0.95
 _ASSUMED_WITHIN, _ASSUMED_BETWEEN = 6.0, 0.5  # edge ends added to the counts, in favour of homophily
 _BALANCING_ROUNDS = 200
@@ -79,7 +80,7 @@ def normalised(matrix: Matrix) -> Matrix:
     return floored / floored.mean()
 
 
-def estimate(tallies: Sequence[EdgeTally]) -> Matrix:
+def estimate(tallies: Sequence[EdgeTally], known_share: float) -> Matrix:
     """The pattern of the counts, as strong as it can safely be. Rows sum to 1.
 
     Where every class favours its own, the rest is mostly noise, and plain homophily does better.
@@ -87,7 +88,10 @@ def estimate(tallies: Sequence[EdgeTally]) -> Matrix:
     pairs, squares = np.sum([own.pairs for own in tallies], axis=0), sum(own.squares for own in tallies)
     mean_strength = sum(own.strength for own in tallies) / max(sum(own.edges for own in tallies), 1)
     classes = len(pairs)
-    gain = _MOST_GAIN if classes == 2 else _MARGIN * _flooding_gain(classes, mean_strength)
+    if classes == 2:
+        gain = _MOST_FEEDBACK / max(1 - known_share, _MOST_FEEDBACK / _MOST_GAIN)
+    else:
+        gain = _MARGIN * _flooding_gain(classes, mean_strength)
     # Weighing by strength keeps one known hub from deciding. This gives an effective number of edges.
     counts = (pairs + pairs.T) * (pairs.sum() / squares if squares else 0.0)
     counts = counts.round(3)  # sums differ in their last bits from one number of shards to another

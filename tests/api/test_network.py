@@ -187,6 +187,12 @@ def test_more_shards_than_nodes():
     )
 
 
+def test_a_result_shows_as_a_table():
+    result = bm.propagate(TREE, {0: "<b>", 4: "c"})
+    assert list(result.to_pandas()) == ["node", "label", "p_<b>", "p_c"]
+    assert "&lt;b&gt;" in result._repr_html_() and "<b>" not in result._repr_html_()
+
+
 def test_stopping_early_warns():
     with pytest.warns(bm.ConvergenceWarning, match="NOT converged after 1 iteration"):
         assert not bm.propagate(TREE, {0: 0, 4: 1}, method=bm.LoopyBP(max_iter=1)).converged

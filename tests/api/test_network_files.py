@@ -288,7 +288,7 @@ def test_output_can_be_read_back_as_priors(label):
 
 @pytest.mark.parametrize(
     "matrix",
-    ["1 2\n2 5\n", "b,a\n5,2\n2,1\n", ",b,a\na,2,1\nb,5,2\n", "a 1 2\nb 2 5\n", "x,a,b\na,1,2\nb,2,5\n"],
+    ["1 2\n2 5\n", "b,a\n5,2\n2,1\n", ",b,a\na,2,1\nb,5,2\n", "a 1 2\nb 2 5\n", "X,A,B\na,1,2\nb,2,5\n"],
 )
 def test_compatibility_files(label, tmp_path, matrix):
     (tmp_path / "matrix.txt").write_text(matrix)
@@ -316,6 +316,7 @@ def test_a_class_may_appear_only_in_the_matrix(label, tmp_path):
         ("1\n2\n", "1 a\n4 b\n", "only one column"),
         ("source,target\n", "1 a\n4 b\n", "no edges"),
         (PATH, "1 a\n4 b\n1 b\n", "labels.txt, line 3: Node '1' is listed twice"),
+        (PATH, "1 fraud\n2 Fraud\n4 b\n", "Are 'Fraud' and 'fraud' one class?"),
         (PATH, "1 0.2 0.8\n4 0.6 0.4\n", "--priors"),
         (PATH, "a 1\nb 4\n", "such as 'a', and the edges such as 1"),
         (PATH, "".join(f"1 c{n}\n" for n in range(1001)), "the limit is 1,000"),
@@ -335,6 +336,7 @@ def test_bad_files_name_the_place(label, edges, labels, message):
         (["-o", "out.xlsx"], "must be .csv"),
         (["-o", "nowhere/out.csv"], "no folder"),
         (["--save-graph", "edges"], "is not a stored graph"),
+        (["--save-graph", "edges/graph"], "spoil the input"),
         (["--checkpoint", "state", "--resume"], "no checkpoint to resume"),
         (["--partitioner", "metes"], "Did you mean 'metis'"),
         (["--priors", "known.csv"], "either --labels FILE or --priors"),
