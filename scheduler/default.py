@@ -1,9 +1,10 @@
 """The method used when none is given: exact where that fits, and otherwise an approximation."""
 
+import math
 from dataclasses import dataclass, replace
 
 from beliefmesh.nodes.frozen import FrozenGraph
-from beliefmesh.scheduler.exact.methods import JunctionTree
+from beliefmesh.scheduler.exact.methods import LONGEST_SECONDS, JunctionTree
 from beliefmesh.scheduler.exact.plan import Budget, TooWideError
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.result import Result
@@ -13,7 +14,7 @@ from beliefmesh.scheduler.variational.rounds import OutOfTimeError, pace_keeper,
 EXACT_SECONDS = 30.0
 """With no `time_limit`, the most that exact inference may be expected to take."""
 
-APPROXIMATE_SECONDS = 8.0
+APPROXIMATE_SECONDS = 10.0
 """With no `time_limit`, the work that an approximation gets. It is counted, and not timed."""
 
 _QUICK_SECONDS, _HURRIED_SECONDS, _A_WEEK = 1.0, 0.3, 604_800.0
@@ -53,7 +54,7 @@ class Automatic:
 def _exactly(problem: Problem, clock: Clock) -> Result | None:
     """Under a time limit, a run that is somewhat over by the estimate is begun, and judged by its pace."""
     exact, budget = JunctionTree(), exact_budget(problem)
-    seconds = budget.seconds if clock.counted else _OPTIMISM * clock.left
+    seconds = budget.seconds if clock.counted else _OPTIMISM * min(budget.seconds, clock.left)
     if problem.task == "map" and problem.checkpoint is None:
         seconds = min(seconds, _QUICK_SECONDS)  # a longer run waits until the dual has had its turn
     try:
@@ -68,11 +69,13 @@ def _approximately(problem: Problem, clock: Clock) -> Result | None:
         return None
     from beliefmesh.scheduler.anytime.method import approximate
 
-    return approximate(problem, clock, EXACT_SECONDS)
+    return approximate(problem, clock, exact_budget(problem).seconds)
 
 
 def exact_budget(problem: Problem) -> Budget:
-    return Budget(problem.executor, problem.time_limit or EXACT_SECONDS, problem.memory_limit)
+    """An infinite time limit is no reason to spend days with nothing to show."""
+    seconds = LONGEST_SECONDS if problem.time_limit == math.inf else problem.time_limit or EXACT_SECONDS
+    return Budget(problem.executor, seconds, problem.memory_limit)
 
 
 def is_worth_ordering(problem: Problem) -> bool:

@@ -91,6 +91,14 @@ def test_an_answer_that_has_not_settled_says_so(too_wide, cli, tmp_path):
     assert low < high
 
 
+@pytest.mark.parametrize("task", ["marginals", "log_z"])
+def test_agreement_on_a_model_with_no_known_solution_is_not_convergence(too_wide, task):
+    pigeons = bm.FactorGraph()
+    pigeons.add_variables(13, 12)
+    pigeons.add_factors(list(itertools.combinations(range(13), 2)), 1 - np.eye(12))
+    assert not bm.infer(pigeons, task=task).converged
+
+
 def test_block_chains_reach_the_marginals_despite_zeros():
     graph = random_graph(1, 12, 25, zeros=0.2)
     model = Tables.of(shrink(graph.freeze(), Evidence()))
