@@ -74,9 +74,9 @@ def couplings_of(model: Tables, reach: Reach) -> Couplings:
     return Couplings(model.sizes, model.factors, model.incidence, spans, allowances, reach)
 
 
-def grow_blocks(couplings: Couplings, wanted: NDArray[np.bool_]) -> Blocks:
-    """Blocks that between them have each wanted variable and, where they can, all of each tight factor."""
-    count, seeds = len(wanted), np.flatnonzero(couplings.spans >= _LOOSE)
+def grow_blocks(couplings: Couplings) -> Blocks:
+    """Blocks that between them have each free variable and, where they can, all of each tight factor."""
+    count, seeds = len(couplings.sizes), np.flatnonzero(couplings.spans >= _LOOSE)
     seeds = seeds[np.argsort(-couplings.spans[seeds], kind="stable")]
     room = count * (couplings.reach.uses if couplings.spans.max(initial=0) >= _TIGHT else 1)
     blocks = Blocks(
@@ -88,7 +88,7 @@ def grow_blocks(couplings: Couplings, wanted: NDArray[np.bool_]) -> Blocks:
     uses = np.zeros(count, np.int8)
     growth = _Growth(np.full(count, -1), uses, uses.copy(), np.empty(_MOST_CONTEXT + 1, np.int64))
     grown = _grow_all(couplings, seeds, np.zeros(len(couplings.spans), np.bool_), growth, blocks)
-    used, alone = blocks.offsets[grown], np.flatnonzero(wanted & (uses == 0))
+    used, alone = blocks.offsets[grown], np.flatnonzero((couplings.sizes > 1) & (uses == 0))
     blocks.variables[used : used + len(alone)] = alone
     blocks.offsets[grown : grown + len(alone) + 1] = used + np.arange(len(alone) + 1)
     end = used + len(alone)

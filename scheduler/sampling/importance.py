@@ -4,7 +4,6 @@ Each variable is drawn from a mixture of its mini-buckets' beliefs. No weight th
 bound on Z, whereas a proposal from loopy BP can settle on one mode and never see the others.
 """
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,13 +11,12 @@ import numpy as np
 
 from beliefmesh.base.budget import memory_budget, require_memory
 from beliefmesh.base.elementary import exp
-from beliefmesh.base.errors import TooLargeError
 from beliefmesh.nodes.frozen import FlatFactors
 from beliefmesh.scheduler.exact.kernel import kernel
 from beliefmesh.scheduler.problem import Problem
-from beliefmesh.scheduler.sampling.model import tables_of
+from beliefmesh.scheduler.sampling.model import split_barren, tables_of
 from beliefmesh.scheduler.sampling.options import DEFAULT_SECONDS
-from beliefmesh.scheduler.sampling.proposals import Proposal, Steps, Weighing
+from beliefmesh.scheduler.sampling.proposals import Proposal, Steps, Weighing, joined, own_steps
 from beliefmesh.scheduler.sampling.weighted import WeightedSampler
 from beliefmesh.scheduler.variational.clock import Clock
 from beliefmesh.scheduler.variational.method import check_count
@@ -30,7 +28,6 @@ from beliefmesh.scheduler.variational.weighted import MiniBucketBound, bound_cos
 _SHARE = 0.25  # of the time, for passing messages
 _LEAST_PASSES, _MOST_PASSES, _BOUND_TOL = 3, 30, 1e-4
 _SHRINK = 8
-_LAYOUT_SECONDS = 3e-5  # to place one factor in the mini-buckets
 
 
 @dataclass(frozen=True)
@@ -45,29 +42,31 @@ class ImportanceSampling(WeightedSampler):
 
     size: int = 4096
     name: ClassVar[str] = "importance sampling"
+    setup_seconds: ClassVar[float] = 4e-5
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("size", self.size)
 
     def proposal(self, problem: Problem, clock: Clock, spare_memory: int | None) -> Proposal:
-        if (needed := _LAYOUT_SECONDS * problem.graph.num_factors) > (problem.time_limit or math.inf):
-            raise TooLargeError(
-                f"Building a proposal for {problem.graph.num_factors:,} factors takes about {needed:.2g} s, "
-                "which is over the time limit. Allow more time, or use Gibbs sampling."
-            )
         seconds = _SHARE * (problem.time_limit or DEFAULT_SECONDS)
-        with tables_of(problem) as model:
-            buckets = self._buckets(model, seconds, spare_memory)
-            bound = MiniBucketBound(model, buckets)
+        with tables_of(problem, keeps_scopes=problem.graph.is_bayesian) as model:
+            core, barren = split_barren(problem, model)
+            buckets = self._buckets(core, seconds, spare_memory)
+            bound = MiniBucketBound(core, buckets)
             bound.tighten(_BOUND_TOL, _MOST_PASSES, clock.portion(seconds))
-        ceiling = float(bound.tables.values[-1])
+        ceiling, steps = float(bound.tables.values[-1]), _steps(bound, buckets)
+        if len(barren):
+            steps = joined(steps, own_steps(model, barren))
         weighing = Weighing(np.arange(len(model.factors.table_starts)), model.factors, model.strides, False)
-        return Proposal(model, _steps(bound, buckets), weighing, ceiling)
+        return Proposal(model, steps, weighing, ceiling)
 
     def _buckets(self, model: Tables, seconds: float, memory: int | None) -> MiniBuckets:
         order, size = narrow_order(model.structure), int(self.size)
-        room, layout = memory_budget(None) if memory is None else memory, _LAYOUT_SECONDS * len(model.strides)
+        room, layout = (
+            memory_budget(None) if memory is None else memory,
+            self.setup_seconds * len(model.strides) / 2,
+        )
         while True:
             buckets = mini_buckets(model.structure, order, size)
             pass_seconds, needed = bound_costs(model, buckets)

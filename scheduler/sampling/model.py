@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.errors import ImpossibleEvidenceError
 from beliefmesh.nodes.dag import parents_first, reachable
-from beliefmesh.nodes.frozen import FrozenGraph
+from beliefmesh.nodes.frozen import FlatFactors, FrozenGraph
+from beliefmesh.nodes.variables import offsets_of
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.variational.method import tables_for
 from beliefmesh.scheduler.variational.tables import Indices, Tables
@@ -52,6 +53,27 @@ class Arcs:
         is_barren = np.ones(len(self.order), np.bool_)
         is_barren[[variable for variable, _ in reachable(observed, self._parents)]] = False
         return is_barren
+
+
+def split_barren(problem: Problem, model: Tables) -> tuple[Tables, Indices]:
+    """The model without its barren variables, and the free ones among them with parents first.
+
+    They tell the others nothing, so they can be drawn last, from their own tables. All ids stay the same.
+    """
+    if not problem.graph.is_bayesian:
+        return model, np.empty(0, np.int64)
+    arcs = Arcs(problem.graph)
+    is_barren = arcs.barren([*problem.evidence.hard, *problem.evidence.soft])
+    offsets, scopes, starts, values = model.factors
+    is_kept = np.append(~is_barren, np.ones(len(starts) - len(is_barren), np.bool_))
+    factors = FlatFactors(
+        offsets_of(np.diff(offsets) * is_kept),
+        scopes[is_kept.repeat(np.diff(offsets))],
+        np.where(is_kept, starts, len(values)),
+        np.append(values, 0.0),
+    )
+    core = Tables(factors, model.domains._replace(sizes=np.where(is_barren, 1, model.sizes)))
+    return core, arcs.order[(is_barren & (model.sizes > 1))[arcs.order]]
 
 
 def joint_cells(model: Tables, query: tuple[int, ...], states: NDArray[np.floating]) -> Indices:

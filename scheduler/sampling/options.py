@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar
 
-from beliefmesh.base.errors import InputError
+from beliefmesh.base.errors import InputError, TooLargeError
 from beliefmesh.scheduler.problem import Problem
+from beliefmesh.scheduler.sampling.model import size_of
 from beliefmesh.scheduler.variational.clock import Clock
 from beliefmesh.scheduler.variational.method import check_count, refuse_map
 
@@ -20,6 +21,7 @@ DEFAULT_SECONDS = 10.0
 """The most work, on one core, with neither `samples` nor a time limit."""
 
 _DEFAULT_TOL = 1e-3
+_GRACE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Sampler:
     samples: int | None = None
     tol: float | None = None
     name: ClassVar[str]
+    setup_seconds: ClassVar[float] = 7e-7  # for each edge of the factor graph, up to the first sample
 
     def __post_init__(self) -> None:
         if self.samples is not None:
@@ -39,9 +42,14 @@ class Sampler:
         refuse_map(problem, type(self).__name__)
         if problem.checkpoint is not None:
             raise InputError(f"{type(self).__name__} keeps no checkpoint. Run it without one.")
-        if problem.time_limit is not None:
-            return Clock(problem.time_limit)
-        return Clock(DEFAULT_SECONDS if self.samples is None else math.inf, counted=True)
+        if problem.time_limit is None:
+            return Clock(DEFAULT_SECONDS if self.samples is None else math.inf, counted=True)
+        if (needed := self.setup_seconds * size_of(problem.graph)[0]) > problem.time_limit + _GRACE_SECONDS:
+            raise TooLargeError(
+                f"{type(self).__name__} needs about {needed:,.1f} s for its first sample of this model, "
+                "which is over the time limit. Allow more time, or use loopy BP (method 'bp')."
+            )
+        return Clock(problem.time_limit)
 
     @property
     def goal(self) -> float:

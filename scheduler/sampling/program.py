@@ -13,7 +13,7 @@ from beliefmesh.scheduler.exact.kernel import kernel
 from beliefmesh.scheduler.exact.shrink import Structure
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.sampling.blocks import Blocks, Reach, colour_blocks, couplings_of, grow_blocks
-from beliefmesh.scheduler.sampling.model import Arcs
+from beliefmesh.scheduler.sampling.model import split_barren
 from beliefmesh.scheduler.variational.tables import Incidence, Indices, Tables, owners_of, runs
 
 NO_PARENT = -1
@@ -65,15 +65,9 @@ class Sweep(NamedTuple):
 
 
 def plan_sweep(problem: Problem, model: Tables, reach: Reach, memory_limit: int | None) -> Sweep:
-    """A variable with no observed descendant tells its parents nothing, so it is drawn after the rest."""
-    core, wanted, forward = model, model.sizes > 1, np.empty(0, np.int64)
-    if problem.graph.is_bayesian:
-        arcs = Arcs(problem.graph)
-        barren = arcs.barren([*problem.evidence.hard, *problem.evidence.soft])
-        forward = arcs.order[(barren & wanted)[arcs.order]]
-        core, wanted = _without_scopes(model, np.flatnonzero(barren)), wanted & ~barren
+    core, forward = split_barren(problem, model)
     couplings = couplings_of(core, reach)
-    blocks = grow_blocks(couplings, wanted)
+    blocks = grow_blocks(couplings)
     colours = colour_blocks(couplings, blocks)
     blocks = _arranged(blocks, np.argsort(colours, kind="stable"), forward)
     program = _program(model, core.incidence, blocks, forward, memory_limit)
@@ -89,20 +83,6 @@ def plan_sweep(problem: Problem, model: Tables, reach: Reach, memory_limit: int 
         + _INPUT_SECONDS * len(program.inputs)
         + _MEMBER_SECONDS * (len(program.variables) + 1),
     )
-
-
-def _without_scopes(model: Tables, dropped: Indices) -> Tables:
-    """The model with some factors made constant at 1."""
-    offsets, scopes, starts, values = model.factors
-    is_kept = np.ones(len(starts), np.bool_)
-    is_kept[dropped] = False
-    factors = FlatFactors(
-        offsets_of(np.diff(offsets) * is_kept),
-        scopes[is_kept.repeat(np.diff(offsets))],
-        np.where(is_kept, starts, len(values)),
-        np.append(values, 0.0),
-    )
-    return Tables(factors, model.domains)
 
 
 def _arranged(blocks: Blocks, order: Indices, lone: Indices) -> Blocks:

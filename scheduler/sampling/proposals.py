@@ -78,25 +78,41 @@ def unconditioned(graph: FrozenGraph, evidence: Evidence) -> Tables:
     return Tables(with_likelihoods(graph.flat, likelihoods | dict(evidence.soft)), all_states(graph))
 
 
+def own_steps(model: Tables, order: Indices) -> Steps:
+    """Steps that draw some variables of a Bayesian network from their own tables."""
+    conditionals = model.factors._replace(log_values=np.exp(model.factors.log_values))
+    each = np.arange(len(order) + 1)
+    return Steps(order, model.sizes[order], each, order, np.ones_like(order), conditionals, model.strides)
+
+
+def joined(first: Steps, second: Steps) -> Steps:
+    """The steps of one, and then those of the other."""
+    one, other, join = first.conditionals, second.conditionals, np.append
+    return Steps(
+        variables=join(first.variables, second.variables),
+        sizes=join(first.sizes, second.sizes),
+        offsets=join(first.offsets, second.offsets[1:] + len(first.tables)),
+        tables=join(first.tables, second.tables + len(one.table_starts)),
+        own_strides=join(first.own_strides, second.own_strides),
+        conditionals=FlatFactors(
+            join(one.scope_offsets, other.scope_offsets[1:] + len(one.scopes)),
+            join(one.scopes, other.scopes),
+            join(one.table_starts, other.table_starts + len(one.log_values)),
+            join(one.log_values, other.log_values),
+        ),
+        strides=join(first.strides, second.strides),
+    )
+
+
 def ancestral_proposal(graph: FrozenGraph, model: Tables) -> Proposal:
     """Each free variable of a Bayesian network is drawn from its own table, and the other factors weigh."""
     order, factors = Arcs(graph).order, model.factors
     order = order[model.sizes[order] > 1]
-    conditionals = factors._replace(log_values=np.exp(factors.log_values))
-    steps = Steps(
-        order,
-        model.sizes[order],
-        np.arange(len(order) + 1),
-        order,
-        np.ones_like(order),
-        conditionals,
-        model.strides,
-    )
     scored = np.delete(np.arange(len(factors.table_starts)), order)
     lengths = np.diff(model.table_offsets)[scored]
     logs = factors.log_values[runs(factors.table_starts[scored], lengths)]
     ceiling = float(np.maximum.reduceat(logs, lengths.cumsum() - lengths).sum())
-    return Proposal(model, steps, Weighing(scored, factors, model.strides, True), ceiling)
+    return Proposal(model, own_steps(model, order), Weighing(scored, factors, model.strides, True), ceiling)
 
 
 def draw(proposal: Proposal, key: int, first: int, groups: int) -> tuple[Reals, Reals]:

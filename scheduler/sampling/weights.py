@@ -18,6 +18,7 @@ from beliefmesh.scheduler.variational.tables import Indices, Reals
 
 STATES_AT_ONCE = 1 << 17
 _LEAST_TAIL_SIZE = 10  # the effective number of draws behind the variance of the weights
+_LEAST_LOG_HITS = math.log(3)  # draws due in a hidden mode as heavy as all that was seen
 _LOWEST = -1e300
 
 
@@ -98,8 +99,12 @@ def estimate_from(sums: Sums, proposal: Proposal) -> Estimate:
         )
     elif tail_size < _LEAST_TAIL_SIZE:
         doubt = "a few draws have very large weights"
-    elif proposal.ceiling > log_total and not means[:states].all():
-        doubt = "some states were never drawn, and one draw of them could outweigh all others"
+    elif proposal.ceiling + _LEAST_LOG_HITS > log_total:
+        # Likelihoods give a ceiling so loose that it says something only of states that were never drawn.
+        if not proposal.weighing.cancels:
+            doubt = "the bound on the weights leaves room for a mode that was never drawn"
+        elif not means[:states].all():
+            doubt = "some states were never drawn, and one draw of them could outweigh all others"
     return Estimate(
         values=means,
         errors=errors,

@@ -99,6 +99,11 @@ def test_the_samples_are_those_behind_the_estimates(method):
     np.testing.assert_allclose(result.factor_belief(0), counted.sum(axis=1), atol=1e-12)
 
 
+def test_unobserved_descendants_cost_the_proposal_nothing():
+    result = bm.infer(random_network(0, 60), {2: 1}, method=bm.ImportanceSampling(1000, size=1), seed=0)
+    assert result.effective_sample_size == pytest.approx(1000)
+
+
 def test_a_large_enough_proposal_is_the_posterior():
     graph = random_graph(3, zeros=0.2)
     result = bm.infer(graph, task="log_z", method="is", seed=0)
@@ -116,7 +121,7 @@ def test_nothing_left_to_draw(method):
 
 
 @pytest.mark.parametrize("kind", [bm.LikelihoodWeighting, bm.ImportanceSampling, bm.Gibbs])
-@pytest.mark.parametrize("name", ["alarm", "andes"])
+@pytest.mark.parametrize("name", ["alarm", "andes", "pigs"])
 def test_published_networks(data, name, kind):
     network = bm.read(data / "bnlearn" / f"{name}.bif.gz")
     answers = json.loads((data / "bnlearn" / f"{name}.answers.json").read_text())

@@ -59,8 +59,6 @@ def test_a_hub_needs_more_colours_than_a_word_has_bits():
 @pytest.mark.parametrize("kind", [bm.LikelihoodWeighting, bm.ImportanceSampling, bm.Gibbs])
 @pytest.mark.parametrize("limit", [1e-9, 0.1])
 def test_the_time_limit_ends_an_endless_run(kind, limit):
-    if kind is bm.ImportanceSampling:
-        limit = max(limit, 1e-3)
     result = bm.infer(random_network(0), {6: 0}, method=kind(samples=10**15), time_limit=limit, seed=0)
     np.testing.assert_allclose(result.marginals().sum(axis=1), 1)
 

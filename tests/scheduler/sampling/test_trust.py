@@ -69,6 +69,12 @@ def test_the_proposal_sees_the_mode_that_bp_misses():
     np.testing.assert_allclose(result.marginals(), truth, atol=0.025)
 
 
+def test_a_proposal_that_misses_a_mode_has_not_converged(data):
+    graph = bm.read(data / "uai2014" / "MAR" / "Grids_11.uai.gz")
+    with pytest.warns(bm.ConvergenceWarning, match="room for a mode"):
+        assert not bm.infer(graph, method=bm.ImportanceSampling(3_000_000), seed=0).converged
+
+
 @pytest.mark.parametrize(("prior", "doubt"), [(1e-3, "collapsed"), (1e-9, "never drawn")])
 def test_collapsed_weights_have_not_converged(prior, doubt):
     """With the smaller prior every draw has the same weight, and all of them are beside the point."""
@@ -129,7 +135,7 @@ def test_evidence_too_rare_for_forward_sampling():
         (lambda: bm.infer(copies(3), method="is").sample(10**13), "memory"),
         (lambda: bm.infer(copies(60), query=range(60), method="is"), "memory"),
         (lambda: bm.infer(copies(9000), method="gibbs", memory_limit="1MB"), "the limit is 1 MB"),
-        (lambda: bm.infer(copies(9000), method="is", time_limit=0.01), "over the time limit"),
+        (lambda: bm.infer(copies(90_000), method="is", time_limit=0.01), "over the time limit"),
     ],
 )
 def test_bad_arguments(call, message):
