@@ -23,7 +23,7 @@ from beliefmesh.scheduler.variational.rounds import run_round, task_count
 from beliefmesh.scheduler.variational.tables import Indices, Reals, Tables
 
 SETTLED = 0.01
-"""The answer has converged when independent estimates of every probability, or of log Z, agree to within this."""
+"""An answer has converged when independent estimates of it agree to within this."""
 
 _FINISHED, _FINISHED_IF_COUNTED = 1e-6, 1e-3
 _FIRST_EPOCH_SECONDS, _EPOCH_GROWTH = 0.2, 4.0

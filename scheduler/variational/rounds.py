@@ -5,6 +5,7 @@ import math
 import signal
 import threading
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -20,7 +21,9 @@ from beliefmesh.scheduler.variational.clock import Clock
 T = TypeVar("T")
 
 _LEAST_TASKS = 2
-_FAIR_TRIAL = 0.2  # the share of its time after which an exact run is judged by its pace
+_FAIR_TRIAL = 0.3  # the share of its time after which an exact run is judged by its pace
+_LENIENCY, _OVERRUN = 1.5, 0.06  # it may need this multiple of the time left, and this share on top
+_ALL_BUT_DONE = 0.999
 
 
 class OutOfTimeError(Exception):
@@ -65,15 +68,22 @@ def _run_task(
 
 
 def pace_keeper(clock: Clock) -> Watch:
-    """For an exact run: raises `OutOfTimeError` when time is up, or plainly will be."""
-    start, allowed = clock.used, clock.left
+    """For an exact run: raises `OutOfTimeError` when time is up, or plainly will be.
+
+    A run is slowest at first, while it touches fresh memory, so its recent pace counts if that is better.
+    """
+    start, allowed, history = clock.used, max(clock.left, 1e-9), [(0.0, 0.0)]
 
     def watch(done: float) -> None:
-        share = 0.0 if clock.counted else (clock.used - start) / max(allowed, 1e-9)
-        if clock.stop.is_set() or (
-            share > _FAIR_TRIAL and done < 1 and done < share * min(1.0, 0.5 + share / 2)
-        ):
+        share = 0.0 if clock.counted else (clock.used - start) / allowed
+        if clock.stop.is_set():
             raise OutOfTimeError
+        if share > _FAIR_TRIAL and done < _ALL_BUT_DONE:
+            then, done_then = history[bisect_left(history, (0.7 * share, 0.0)) - 1]
+            pace = max(done / share, (done - done_then) / (share - then))
+            if 1 - done > pace * (_OVERRUN + _LENIENCY * (1 - share)):
+                raise OutOfTimeError
+        history.append((share, done))
 
     return watch
 

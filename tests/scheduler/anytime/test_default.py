@@ -149,11 +149,13 @@ def test_interrupt_ends_plain_bp_with_its_answer_so_far(monkeypatch):
 def test_an_exact_run_that_falls_behind_is_given_up(monkeypatch):
     clock = Clock(10)
     monkeypatch.setattr(Clock, "used", 0.0)
-    watch = pace_keeper(clock)
-    monkeypatch.setattr(Clock, "used", 5.0)
-    watch(0.5)
+    slow_start, slow = pace_keeper(clock), pace_keeper(clock)
+    monkeypatch.setattr(Clock, "used", 2.5)
+    slow_start(0.02)
+    monkeypatch.setattr(Clock, "used", 4.0)
+    slow_start(0.2)
     with pytest.raises(OutOfTimeError):
-        watch(0.2)
+        slow(0.2)
 
 
 def test_very_large_graphs_go_straight_to_bp():
