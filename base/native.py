@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from beliefmesh.base.code_cache import keep_on_disk
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _blas_lock = threading.Lock()
 
 
-def compiled(**options: Any) -> Callable[[F], F]:
+def compiled(cache: bool = True, **options: Any) -> Callable[[F], F]:
     """`numba.njit` that is cached on disk, releases the GIL and divides as NumPy does.
 
     Kernels stay serial and run on Python threads, since Numba's own threading layers abort on
@@ -20,7 +22,13 @@ def compiled(**options: Any) -> Callable[[F], F]:
     """
     import numba
 
-    return numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
+    def declare(function: F) -> F:
+        dispatcher = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        if cache:
+            keep_on_disk(dispatcher)
+        return dispatcher
+
+    return declare
 
 
 def inner(**options: Any) -> Callable[[F], F]:

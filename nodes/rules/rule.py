@@ -9,10 +9,12 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from numba import cfunc, from_dtype, types
+from numba import from_dtype, types
+from numba.core.ccallback import CFunc
 from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
+from beliefmesh.base.code_cache import keep_on_disk
 from beliefmesh.base.errors import InputError
 from beliefmesh.base.lanes import LanePointer
 
@@ -63,9 +65,12 @@ def compile_kernel(kernel: Callable[..., None], dtype: np.dtype[Any], lanes: int
     real = from_dtype(dtype)
     vectors = LanePointer(real, lanes)
     parameters = LanePointer(real, lanes, spread=shared)
-    signature = types.void(types.int64, types.CPointer(types.int64), parameters, vectors, vectors, vectors)
-    ours = str(kernel.__module__).startswith("beliefmesh.")  # a user's may have no file to cache beside
+    arguments = (types.int64, types.CPointer(types.int64), parameters, vectors, vectors, vectors)
     try:
-        return cfunc(signature, cache=ours, error_model="numpy", _nrt=False)(kernel)
+        callback = CFunc(kernel, (arguments, types.void), {}, {"error_model": "numpy", "_nrt": False})
+        if str(kernel.__module__).startswith("beliefmesh."):  # we cannot tell when a user's has changed
+            keep_on_disk(callback)
+        callback.compile()
     except (NumbaError, TypeError) as error:
         raise InputError(f"The message rule {kernel.__name__} cannot be compiled. {error}") from None
+    return callback
