@@ -70,6 +70,8 @@ def cut_link(network, trial, schedule, folder):
     network.set_link(1, "down")
     time.sleep((1, 2, 4, 12, 12)[trial])  # the longest outlast the health checks, so the node is given up
     network.set_link(1, "up")
+    driver.wait(300)
+    network.kill_node(1)  # it may have been given up, and not know yet
     return driver
 
 

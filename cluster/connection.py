@@ -1,19 +1,18 @@
 """The process's one connection to Ray, shared by all open `Cluster` handles."""
 
-import ipaddress
 import os
 import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import ClassVar
 
 import ray
 from ray._private import services
 
 from beliefmesh.base.errors import ClusterError, InputError
-from beliefmesh.cluster.local import LocalRay, init_quietly, on_loopback
+from beliefmesh.cluster.local import LocalRay, init_quietly, own_address
 
 _PROBE_SECONDS = 5
 
@@ -105,9 +104,9 @@ def reach(address: str) -> str:
 
 def _join(address: str) -> None:
     address = _discover() if address == "auto" else address
-    is_loopback = ipaddress.ip_address(reach(address)).is_loopback
+    ip = reach(address)
     try:
-        with on_loopback() if is_loopback else nullcontext():
+        with own_address(ip):
             init_quietly(address)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         ray.shutdown()

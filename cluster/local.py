@@ -9,11 +9,12 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from ipaddress import ip_address
 from unittest.mock import patch
 
 import psutil
 import ray
-from ray._private import node, ray_constants, worker
+from ray._private import node, ray_constants, services, worker
 from ray._raylet import AuthenticationTokenLoader
 
 NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "off"}
@@ -26,11 +27,13 @@ def without_api_server() -> AbstractContextManager[object]:
 
 
 @contextmanager
-def on_loopback() -> Iterator[None]:
-    """Keep Ray from finding its own address by opening a socket toward a public DNS server."""
+def own_address(ip: str) -> Iterator[None]:
+    """Tell Ray this machine's address, which it would find with a socket toward a public DNS server."""
+    networked = not ip_address(ip).is_loopback
     with (
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=str(int(networked))),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", networked),
+        patch.object(services, "node_ip_address_from_perspective", lambda *_: ip),
     ):
         yield
 
@@ -52,7 +55,7 @@ class LocalRay:
         token = secrets.token_hex(32)  # other users of this machine can reach loopback too
         environment = {**NO_USAGE_REPORTS, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
         try:
-            with on_loopback(), without_api_server(), patch.dict(os.environ, environment):
+            with own_address("127.0.0.1"), without_api_server(), patch.dict(os.environ, environment):
                 AuthenticationTokenLoader.instance().reset_cache()
                 try:
                     init_quietly("local", num_cpus=cpus, num_gpus=0, include_dashboard=False)

@@ -5,9 +5,7 @@ import site
 import socket
 import tempfile
 import time
-from contextlib import nullcontext
 from importlib.util import find_spec
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,7 +16,7 @@ from ray.scripts.scripts import start
 
 from beliefmesh.base.errors import ClusterError, InputError
 from beliefmesh.cluster.connection import Connection, reach
-from beliefmesh.cluster.local import NO_USAGE_REPORTS, on_loopback, without_api_server
+from beliefmesh.cluster.local import NO_USAGE_REPORTS, own_address, without_api_server
 from beliefmesh.cluster.machines import await_room, check_installed
 
 
@@ -86,7 +84,7 @@ def _run(ip: str, cpus: int | None, options: list[str]) -> None:
         )
     options += ["--block", f"--node-ip-address={ip}", *([f"--num-cpus={cpus}"] if cpus is not None else [])]
     try:
-        with on_loopback() if ip_address(ip).is_loopback else nullcontext():
+        with own_address(ip):
             start.main(options, standalone_mode=False)
     except Exception as error:  # Ray raises plain ones
         raise ClusterError(f"Ray could not start on {ip}: {error}") from None

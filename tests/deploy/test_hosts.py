@@ -38,6 +38,11 @@ def test_a_killed_driver_is_resumed_on_fewer_workers_across_a_cut_link(hosts, tm
     assert outcome_of(driver)["sweeps"] < 1
 
 
+def test_no_process_looks_for_its_address_outside(hosts):
+    logs = hosts.logs()  # with no way out, Ray logs each attempt
+    assert "10.77.0.2" in logs and "external connectivity" not in logs
+
+
 def test_a_run_outlives_a_node(hosts):
     driver = hosts.job("sync")
     hosts.kill_node(2)

@@ -97,6 +97,12 @@ class Hosts:
             0, "beliefmesh", "node", "wait", "--address", ADDRESS, "--cpus", self._count
         ).wait()
 
+    def logs(self):
+        """All that the nodes and the drivers have logged."""
+        return "".join(
+            path.read_text(errors="replace") for path in self.folder.glob("ray/session_2*/logs/*.*")
+        )
+
     def kill_node(self, index):
         kill_tree(self._nodes[index].pid)
         self._nodes[index].wait()
