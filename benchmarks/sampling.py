@@ -165,12 +165,12 @@ def limits() -> None:
     columns = ["model", "sampler", "time limit, s", "took, s", "samples", "memory limit, MB", "added, MB"]
     table = Table("Limits", columns)
     andes = bm.read(network_path("andes")), answers_of("andes")["evidence"]
-    for name, (model, evidence), kind, megabytes in (
-        ("andes", andes, bm.LikelihoodWeighting, 10),
-        ("andes", andes, bm.Gibbs, 10),
-        ("50×50 grid", (ferromagnet(50, 0.4).freeze(), None), bm.ImportanceSampling, 100),
-        ("316×316 grid", (ferromagnet(316, 0.4).freeze(), None), bm.Gibbs, 300),
-        ("1000×1000 grid", (ferromagnet(1000, 0.4).freeze(), None), bm.Gibbs, 3000),
+    for name, (model, evidence), kind, limit, megabytes in (
+        ("andes", andes, bm.LikelihoodWeighting, 2, 10),
+        ("andes", andes, bm.Gibbs, 2, 10),
+        ("50×50 grid", (ferromagnet(50, 0.4).freeze(), None), bm.ImportanceSampling, 2, 100),
+        ("316×316 grid", (ferromagnet(316, 0.4).freeze(), None), bm.Gibbs, 2, 300),
+        ("1000×1000 grid", (ferromagnet(1000, 0.4).freeze(), None), bm.Gibbs, 6, 3000),
     ):
         bm.infer(*andes, method=kind(samples=64))
         with PeakMemory() as idle:
@@ -178,13 +178,13 @@ def limits() -> None:
         with PeakMemory(interval=0.1) as busy:
             start = time.perf_counter()
             result = bm.infer(
-                model, evidence, method=kind(tol=0), time_limit=2, memory_limit=megabytes * 10**6
+                model, evidence, method=kind(tol=0), time_limit=limit, memory_limit=megabytes * 10**6
             )
             seconds = time.perf_counter() - start
         table.row(
             name,
             kind.name,
-            2,
+            limit,
             seconds,
             f"{result.draws:,}",
             megabytes,

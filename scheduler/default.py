@@ -59,7 +59,8 @@ def _exactly(problem: Problem, clock: Clock) -> Result | None:
         seconds = min(seconds, _QUICK_SECONDS)  # a longer run waits until the dual has had its turn
     try:
         plan = exact.plan(problem, budget._replace(seconds=seconds))
-        return exact.execute(problem, plan, budget, pace_keeper(clock))
+        is_brief = plan.cost.seconds < _HURRIED_SECONDS  # no approximation would come sooner
+        return exact.execute(problem, plan, budget, None if is_brief else pace_keeper(clock))
     except (TooWideError, OutOfTimeError):
         return None
 

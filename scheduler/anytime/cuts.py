@@ -86,7 +86,7 @@ class Cutter:
             ends[bucket] = {variable: above.get(variable, bucket) for variable in buckets.scopes[bucket]}
         edges = zip(self.factor_of.tolist(), self.structure.scopes.tolist(), strict=True)
         labels = [ends[buckets.homes[factor]][variable] for factor, variable in edges]
-        return self._priced(np.array(labels), labels_are_order=True)
+        return self._priced(np.array(labels, dtype=np.int64), labels_are_order=True)
 
     def _by_strength(self, level: float) -> Cut | None:
         """The weakest edges each get a copy of their own. A factor keeps its strongest."""

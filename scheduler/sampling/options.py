@@ -43,13 +43,15 @@ class Sampler:
         if problem.checkpoint is not None:
             raise InputError(f"{type(self).__name__} keeps no checkpoint. Run it without one.")
         if problem.time_limit is None:
-            return Clock(DEFAULT_SECONDS if self.samples is None else math.inf, counted=True)
+            return Clock(
+                DEFAULT_SECONDS if self.samples is None else math.inf, counted=True, stop=problem.stop
+            )
         if (needed := self.setup_seconds * size_of(problem.graph)[0]) > problem.time_limit + _GRACE_SECONDS:
             raise TooLargeError(
                 f"{type(self).__name__} needs about {needed:,.1f} s for its first sample of this model, "
                 "which is over the time limit. Allow more time, or use loopy BP (method 'bp')."
             )
-        return Clock(problem.time_limit)
+        return Clock(problem.time_limit, stop=problem.stop)
 
     @property
     def goal(self) -> float:

@@ -2,6 +2,7 @@ import _thread
 import itertools
 import json
 import re
+import signal
 
 import numpy as np
 import pytest
@@ -75,6 +76,11 @@ def test_joint_of_distant_variables_and_bounds_on_log_z(too_wide):
     assert result.log_z == pytest.approx(exact.log_z, abs=0.05)
 
 
+def test_a_network_that_prunes_to_nothing(too_wide, data):
+    result = bm.infer(bm.read(data / "bnlearn/alarm.bif.gz"), task="log_z")
+    assert result.bounds == pytest.approx((0, 0), abs=1e-9)
+
+
 def test_both_modes_of_a_ferromagnet_are_weighed(too_wide):
     graph = complete_graph(24, 0.4 * np.eye(2), field=0.02)
     exact = bm.infer(graph, method="jt")
@@ -132,9 +138,10 @@ def test_interrupt_gives_the_best_answer_so_far(monkeypatch, task):
 
 
 def test_interrupt_during_an_exact_run_gives_an_approximation(monkeypatch):
-    monkeypatch.setattr(default, "pace_keeper", lambda clock: lambda done: _thread.interrupt_main())
     graph = grid(18)
-    result = bm.infer(graph)
+    with monkeypatch.context() as patch:
+        patch.setattr(bm.JunctionTree, "execute", lambda *_: signal.raise_signal(signal.SIGINT))
+        result = bm.infer(graph)
     assert not result.exact
     assert error(result, bm.infer(graph, method="jt")) < 0.01
 
