@@ -1,5 +1,6 @@
 """The `beliefmesh` command. Each subcommand is imported only when it runs, to keep start-up quick."""
 
+import gc
 import io
 import os
 import sys
@@ -8,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from beliefmesh.base.errors import BeliefMeshError, ConvergenceWarning, WorkerLostError, suggest
+from beliefmesh.startup import hasten
 
 # The module `beliefmesh.commands.NAME` holds a Typer application called `app`.
 SUMMARY_FOR_COMMAND = {
@@ -83,4 +85,7 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
-    sys.exit(run(sys.argv[1:]))
+    hasten()
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the exit would search all that was imported for garbage, several times
+    sys.exit(status)
