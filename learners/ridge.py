@@ -10,8 +10,8 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from beliefmesh.base.budget import memory_budget
 from beliefmesh.base.errors import InputError
 from beliefmesh.kernels.gram import Gram
+from beliefmesh.learners import dense
 from beliefmesh.learners.base import check_sample_weight, input_errors
-from beliefmesh.learners.gp import dense
 from beliefmesh.learners.solvers import conjugate_gradients, low_rank_preconditioner
 from beliefmesh.learners.whole import WholeGramEstimator
 

@@ -12,7 +12,7 @@ from beliefmesh.base.progress import Progress
 from beliefmesh.base.threads import Threads
 from beliefmesh.kernels.base import Prepared
 from beliefmesh.kernels.tiles import spans
-from beliefmesh.learners.gp import blas, dense
+from beliefmesh.learners import blas, dense
 from beliefmesh.learners.gp.system import Solver, System, squares, unit_rows
 
 _MOST_ROWS = 1024  # solved for at once by one thread

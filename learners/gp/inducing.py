@@ -16,7 +16,7 @@ from beliefmesh.base.progress import Progress
 from beliefmesh.kernels.base import Prepared
 from beliefmesh.kernels.gram import Gram
 from beliefmesh.kernels.tiles import spans
-from beliefmesh.learners.gp import blas, dense
+from beliefmesh.learners import blas, dense
 from beliefmesh.learners.gp.cholesky import CholeskySolver, by_chunks
 from beliefmesh.learners.gp.posterior import gaussian_log_density
 from beliefmesh.learners.gp.system import NotPositiveDefiniteError, Settings, System, squares

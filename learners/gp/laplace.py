@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit
 from beliefmesh.base.budget import require_memory
 from beliefmesh.kernels.base import Kernel, Prepared
 from beliefmesh.kernels.gram import Gram
-from beliefmesh.learners.gp import blas, dense
+from beliefmesh.learners import blas, dense
 from beliefmesh.learners.gp.cholesky import CholeskySolver, square_matrix
 from beliefmesh.learners.gp.posterior import ExactPosterior
 from beliefmesh.learners.gp.system import System

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.optimize import minimize
 
 from beliefmesh.base.errors import InputError
 from beliefmesh.base.execution import Executor
@@ -109,6 +108,8 @@ def _descend(loss: Callable[..., Any], start: np.ndarray, problem: Problem) -> S
 
     Between bounds, its first step is the whole gradient, which would otherwise land on a far plateau.
     """
+    from scipy.optimize import minimize  # slow to import, and not needed to predict
+
     (first, slope), units = loss(start), problem.units
     if not np.isfinite(first):
         return Summit(start, -np.inf, False)

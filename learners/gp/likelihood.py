@@ -4,7 +4,7 @@ import numpy as np
 
 from beliefmesh.kernels.base import Kernel, Prepared
 from beliefmesh.kernels.gram import Gram
-from beliefmesh.learners.gp import blas, dense
+from beliefmesh.learners import blas, dense
 from beliefmesh.learners.gp.cholesky import factorise, square_matrix
 from beliefmesh.learners.gp.posterior import gaussian_log_density
 from beliefmesh.learners.gp.system import System, squares

@@ -7,7 +7,7 @@ leave-one-out prediction of that regression.
 import numpy as np
 
 from beliefmesh.base.progress import Progress
-from beliefmesh.learners.gp import dense
+from beliefmesh.learners import dense
 from beliefmesh.learners.gp.cholesky import CholeskySolver
 from beliefmesh.learners.gp.laplace import LaplaceEvidence
 from beliefmesh.learners.gp.logistic import expected_logistic

@@ -19,7 +19,7 @@ from beliefmesh.base.progress import Progress
 from beliefmesh.kernels.base import Prepared
 from beliefmesh.kernels.gram import Gram
 from beliefmesh.kernels.tiles import spans
-from beliefmesh.learners.gp import blas, dense
+from beliefmesh.learners import blas, dense
 from beliefmesh.learners.gp.system import Solver, System, squares, unit_rows
 
 T = TypeVar("T")

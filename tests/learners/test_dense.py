@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from beliefmesh.base.budget import limit_threads
-from beliefmesh.learners.gp import dense
+from beliefmesh.learners import dense
 
 
 def positive_definite(size):

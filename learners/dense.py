@@ -15,7 +15,7 @@ from beliefmesh.base.native import blas_threads
 from beliefmesh.base.progress import Progress
 from beliefmesh.base.team import Team
 from beliefmesh.kernels.tiles import spans
-from beliefmesh.learners.gp import blas
+from beliefmesh.learners import blas
 
 _ROWS_PER_THREAD = 320
 _SMALLEST_PIVOT = 1e-12  # as a share of its diagonal entry; below this, it is mostly rounding
