@@ -183,6 +183,8 @@ def _state_in_cell(variables: Variables, variable: int, value: Any) -> int:
         return alike[0]
     if not alike and is_missing_number(text):
         return UNOBSERVED
+    if (spelt := respelt(text, names)) != text:
+        return names.index(spelt)
     is_index = not names or (not isinstance(value, str) and not any(map(str.isdecimal, names)))
     if isinstance(value, bool) and not names:
         return variables.state_index(variable, int(value))

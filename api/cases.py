@@ -105,6 +105,7 @@ def infer_cases(
     method: Method | str | None = None,
     cluster: Executor | None = None,
     memory_limit: float | str | None = None,
+    seed: int | None = None,
 ) -> CaseResults:
     """Answer one question for each of many cases. A bad case is reported, and the rest go on.
 
@@ -119,8 +120,11 @@ def infer_cases(
         method: As for `infer`, such as "bp". By default, a junction tree.
         cluster: Where to run. By default, on threads of this process.
         memory_limit: For the tables of inference: bytes, or text such as "200MB".
+        seed: For methods that make random choices.
     """
-    problem = make_problem(graph, None, task=task, query=query, cluster=cluster, memory_limit=memory_limit)
+    problem = make_problem(
+        graph, None, task=task, query=query, cluster=cluster, memory_limit=memory_limit, seed=seed
+    )
     solver = None if method is None else resolve_method(method)
     results = answer_cases(problem, encode_cases(problem.graph.variables, cases), solver)
     if results.unsettled:

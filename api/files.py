@@ -47,6 +47,17 @@ def read_discrete(path: PathLike) -> FactorGraph | BayesianNetwork:
     return model_format(path).read(path)
 
 
+def read_network(path: PathLike) -> BayesianNetwork:
+    """`read`, for callers that need a Bayesian network. A UAI or libDAI file may have rounded rows."""
+    model = read_discrete(path)
+    try:
+        return model if isinstance(model, BayesianNetwork) else BayesianNetwork.from_factors(model)
+    except InputError as error:
+        raise FormatError(
+            path, f"This is a factor graph, and a Bayesian network is needed. {error}"
+        ) from None
+
+
 def _read_code(path: PathLike) -> Any:
     matrix = model_format(path).read(path)
     return import_module("beliefmesh.models.ldpc").LDPCCode(matrix)

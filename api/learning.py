@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from beliefmesh.base.budget import parse_size, require_memory
-from beliefmesh.base.errors import ConvergenceWarning, InputError, suggest
+from beliefmesh.base.errors import ConvergenceWarning, FormatError, InputError, suggest
 from beliefmesh.base.execution import Executor
 from beliefmesh.base.threads import executor_for
 from beliefmesh.case_input import Column, cell_text, columns_of, encode_cases, is_table, load_cases
 from beliefmesh.formats.cells import is_missing_number
+from beliefmesh.formats.evidence import respelt
+from beliefmesh.formats.labels import checked_classes, lookalikes
 from beliefmesh.models.fitting import FitOptions, FittedNetwork, fit_tables
 from beliefmesh.nodes.bayesian import BayesianNetwork
 from beliefmesh.scheduler.exact.batch import UNOBSERVED
@@ -69,9 +71,12 @@ def fit_network(
         row = min(encoded.errors)
         cause = encoded.errors[row]
         raise source.error(row, None, cause) if is_table(source) else InputError(f"Case {row}: {cause}")
-    if (encoded.states == UNOBSERVED).all():
+    states = encoded.states[
+        (encoded.states != UNOBSERVED).any(axis=1)
+    ]  # an empty row would only slow EM down
+    if not len(states):
         raise InputError("The cases hold no observations to fit to.")
-    fitted = fit_tables(graph, encoded.states, FitOptions(prior, max_iter, tol, seed), budget)
+    fitted = fit_tables(graph, states, FitOptions(prior, max_iter, tol, seed), budget)
     fitted.name = structure.name
     if not fitted.converged:
         warnings.warn(fitted.status(), ConvergenceWarning, stacklevel=2)
@@ -87,12 +92,15 @@ def _network_from_arcs(
         cases = {name: [case.get(name) for case in cases] for name in set().union(*cases)}
     if (columns := columns_of(cases)) is None:
         raise InputError("To find the states from the cases, they need named columns. Or pass a network.")
-    column_for_name, network, sizes = dict(columns), BayesianNetwork(), {}
+    column_for_name, network, sizes, used = dict(columns), BayesianNetwork(), {}, {}
     for name in dict.fromkeys([*parents_of, *(parent for given in parents_of.values() for parent in given)]):
-        if name not in column_for_name:
+        if (
+            heading := respelt(name, [key for key in column_for_name if isinstance(key, str)])
+        ) not in column_for_name:
             hint = suggest(str(name), map(str, column_for_name))
             raise InputError(f"The cases have no column {name!r}, so its states are not known. {hint}")
-        states = _states_in(column_for_name[name])
+        used[name] = column_for_name[heading]
+        states = _states_in(name, used[name])
         if not states:
             raise InputError(f"Column {name!r} is empty, so its states are not known. Pass a network.")
         network.add_variable(name, states)
@@ -101,10 +109,16 @@ def _network_from_arcs(
         shape = [*(sizes[parent] for parent in parents_of.get(name, [])), size]
         require_memory(64 * math.prod(shape), f"The table of {name}")
         network.add_cpt(name, parents_of.get(name, []), np.full(shape, 1 / size))
-    return network, {name: column_for_name[name] for name in sizes}
+    return network, used
 
 
-def _states_in(column: Column) -> list[str]:
+def _states_in(name: str, column: Column) -> list[str]:
     texts = {cell_text(value) for value in column.values}
     states = [text for text in texts if text.lower() == "none" or not is_missing_number(text)]
+    if lookalikes(states):
+        cells = np.array([cell_text(value) for value in column.values], dtype=object)[column.codes]
+        labels = checked_classes(
+            cells[np.isin(cells, states)], lambda _, cause: FormatError(f"Column {name!r}", cause)
+        )
+        states = list(set(labels))
     return sorted(states, key=lambda text: (not text.isdecimal(), len(text) * text.isdecimal(), text))

@@ -1,6 +1,5 @@
 """Files of observations: UAI .evid, NAME=STATE lines, JSON, and tables of two columns."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.formats.cells import folded
 from beliefmesh.formats.numbers import NumberFile, strip_comments
-from beliefmesh.formats.text import PathLike, quoted, read_text, suffix_of
+from beliefmesh.formats.text import PathLike, parse_json, quoted, read_text, suffix_of
 from beliefmesh.nodes.evidence import Token, resolve_token
 from beliefmesh.nodes.graph import MOST_VARIABLES
 from beliefmesh.nodes.variables import Variables
@@ -19,6 +18,7 @@ Observation = tuple[Any, Any, int | None]
 """A variable, what was seen of it, and the line that says so."""
 
 _STRING_OR_COMMENT = re.compile(r'("[^"]*+")|(?<!\S)(?:#|//).*')
+_WORD_BREAK = re.compile(r"(?<=[^\W\d_])[ _](?=[^\W_])")  # only after a letter: 1_2 is not 12
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 _VARIABLE_HEADINGS = ("variable", "var", "name", "node")
 _STATE_HEADINGS = ("state", "value", "observed", "observation", "evidence")
@@ -58,11 +58,18 @@ def match_names(variables: Variables, observations: Iterable[tuple[Any, Any]]) -
 
 
 def respelt(word: Any, names: Collection[str]) -> Any:
-    """`word`, or else the one name that differs from it only in letter case or spacing."""
+    """`word`, or else the one name that differs from it only in letter case, spacing or underscores."""
     if not isinstance(word, str) or word in names:
         return word
-    alike = [name for name in names if folded(name) == folded(word)]
-    return Token(alike[0]) if len(alike) == 1 else word
+    for key in (folded, _joined):
+        wanted = key(word)
+        if alike := [name for name in names if key(name) == wanted]:
+            return Token(alike[0]) if len(alike) == 1 else word
+    return word
+
+
+def _joined(name: str) -> str:
+    return _WORD_BREAK.sub("", folded(name))
 
 
 def _unquoted(word: str) -> Token:
@@ -122,13 +129,7 @@ def _from_lines(path: PathLike, text: str) -> Iterator[Observation]:
 
 
 def _from_json(path: PathLike, text: str) -> Iterator[Observation]:
-    try:
-        # Objects become tuples of pairs, so that a repeated variable is noticed.
-        pairs = json.loads(text, object_pairs_hook=tuple)
-    except json.JSONDecodeError as error:
-        raise FormatError(path, f"This is not valid JSON: {error.msg}.", error.lineno) from None
-    except (RecursionError, ValueError):
-        raise FormatError(path, "The JSON is nested too deeply, or holds too long a number.") from None
+    pairs = parse_json(path, text, tuple)  # not a dict, so that a repeated variable is noticed
     if not isinstance(pairs, tuple):
         raise FormatError(path, 'Evidence in JSON is one object, such as {"rain": "yes"}.')
     for variable, state in pairs:

@@ -14,7 +14,7 @@ from beliefmesh.nodes.gaussian_arrays import Floats
 from beliefmesh.nodes.gaussian_terms import matrix_entries
 from beliefmesh.nodes.graph import MOST_VARIABLES
 
-_BANNER = re.compile(r"\s*%%?MatrixMarket[ \t]+matrix[ \t]+(coordinate|array)[ \t]+(\S+)[ \t]+(\S+)", re.I)
+_BANNER = re.compile(r"\s*%%?MatrixMarket\s+matrix\s+(coordinate|array)\s+(\S+)[^\S\n]+(\S+)", re.I)
 
 
 def read(path: PathLike, potential: PathLike | None = None) -> GaussianGraph:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from beliefmesh.base.errors import FormatError, suggest
-from beliefmesh.formats.text import PathLike, read_text, write_text
+from beliefmesh.formats.cells import folded
+from beliefmesh.formats.text import PathLike, parse_json, read_text, write_text
 
 VERSION = 1
 KINDS = ("hmm", "lds")
@@ -25,23 +26,13 @@ def read_model_fields(path: PathLike) -> tuple[str, dict[str, Any]]:
         return fields
 
     fields = parse_json(path, read_text(path), once_each)
-    if not isinstance(fields, dict) or fields.get("model") not in KINDS:
+    kind = folded(str(fields.pop("model", ""))) if isinstance(fields, dict) else None
+    if kind not in KINDS:
         raise FormatError(path, 'A model file is one JSON object, whose "model" is "hmm" or "lds".')
     if (version := fields.pop("version", None)) != VERSION:
         found = "has no version" if version is None else f"has version {version!r}"
         raise FormatError(path, f'The file {found}, and this release reads "version": {VERSION}.')
-    return fields.pop("model"), fields
-
-
-def parse_json(path: PathLike, text: str, build_object: Any) -> Any:
-    try:
-        return json.loads(text, object_pairs_hook=build_object)
-    except FormatError:
-        raise
-    except json.JSONDecodeError as error:
-        raise FormatError(path, f"This is not valid JSON: {error.msg}.", error.lineno) from None
-    except (RecursionError, ValueError):
-        raise FormatError(path, "The JSON is nested too deeply, or holds too long a number.") from None
+    return kind, fields
 
 
 def check_fields(

@@ -143,9 +143,15 @@ class SeriesTable:
 
     def numbers(self) -> NDArray[np.float64]:
         """(steps, columns), with NaN where a value is missing."""
-        return np.column_stack(
-            [self.table.numbers(index, missing=True)[self.rows] for index in self.observed]
-        )
+        columns = [self.table.numbers(index, missing=True)[self.rows] for index in self.observed]
+        for index, values in zip(self.observed, columns, strict=True):
+            self._warn_if_empty(index, values)
+        return np.column_stack(columns)
+
+    def _warn_if_empty(self, column: int, values: NDArray[np.float64]) -> None:
+        if np.isnan(values).all():
+            cause = f"Column {quoted(self.table.names[column])} holds no values, so it is never observed."
+            warnings.warn(f"{self.table.path}: {cause}", stacklevel=3)
 
     def symbols(self, known: Sequence[str] | None) -> tuple[NDArray[np.float64], list[str]]:
         """Each step's index among the symbols, or NaN; and the symbols, which are found unless `known`."""
@@ -162,6 +168,7 @@ class SeriesTable:
                     cause = f"The model has no symbol {quoted(name)}. {suggest(name, index_for_name)}"
                     raise self.error(int((numbers == number).argmax()), cause, column)
                 indices[number] = index_for_name[name]
+        self._warn_if_empty(column, indices)
         return indices[numbers], list(index_for_name)
 
     def sequence_keys(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -65,18 +66,18 @@ class DelimitedFile:
     def _whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         """Blocks that end at the end of a line, with line feeds for line ends."""
         rest = b""
-        for number, block in enumerate(blocks):
+        for number, (block, following) in enumerate(pairwise(chain(blocks, [b""]))):
             block = block if number else block.removeprefix(codecs.BOM_UTF8)
             # A carriage return at the very end waits for the line feed that may start the next block.
             end = max(block.rfind(b"\n"), block.rfind(b"\r", max(len(block) - _HEAD_BYTES, 0), -1)) + 1
-            if end:
-                yield with_line_feeds(b"".join((rest, memoryview(block)[:end])))
-            rest = block[end:] if end else rest + block
+            whole, rest = ((rest, memoryview(block)[:end]), block[end:]) if end else ((), rest + block)
             if len(rest) > LONGEST_LINE:
                 cause = f"A line is longer than {format_size(LONGEST_LINE)}, which is the limit."
                 raise FormatError(self._path, cause, self._line)
-        if rest:
-            yield with_line_feeds(rest + b"\n")
+            if rest and not following:  # in one batch with the others, as if it had its line end
+                yield with_line_feeds(b"".join((*whole, rest, b"\n")))
+            elif whole:
+                yield with_line_feeds(b"".join(whole))
 
     def _parse(self, block: bytes) -> tuple[Rows, bytes]:
         """The rows of a block, and the lines at its end whose quotation is still open."""

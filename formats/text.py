@@ -2,11 +2,13 @@
 
 import gzip
 import io
+import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from beliefmesh.base.atomic import atomic_path
 from beliefmesh.base.budget import format_size, require_memory
@@ -125,6 +127,17 @@ def read_text(path: PathLike) -> str:
     return decode(path, read_bytes(path))
 
 
+def parse_json(path: PathLike, text: str, build_object: Callable[[list[tuple[str, Any]]], Any]) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=build_object)
+    except FormatError:
+        raise
+    except json.JSONDecodeError as error:
+        raise FormatError(path, f"This is not valid JSON: {error.msg}.", error.lineno) from None
+    except (RecursionError, ValueError):
+        raise FormatError(path, "The JSON is nested too deeply, or holds too long a number.") from None
+
+
 def check_writable(path: PathLike) -> None:
     """Refuse an output path that cannot be written, before any long work is done for it."""
     target = Path(path)
@@ -135,6 +148,16 @@ def check_writable(path: PathLike) -> None:
     special = target.is_char_device() or target.is_fifo()
     if not os.access(target if special else target.resolve().parent, os.W_OK):
         raise InputError(f"Cannot write {path}: permission denied.")
+
+
+def check_not_an_input(path: PathLike | None, *inputs: PathLike | None) -> None:
+    """Refuse an output path that would replace one of the files that the result comes from."""
+    if (
+        path
+        and os.path.isfile(path)
+        and any(x and os.path.exists(x) and os.path.samefile(x, path) for x in inputs)
+    ):
+        raise InputError(f"{path} is also an input, and would be lost. Choose another name for the output.")
 
 
 @contextmanager

@@ -14,20 +14,28 @@ from beliefmesh.scheduler.exact.batch import UNOBSERVED, Cases, solve_cases
 from beliefmesh.scheduler.exact.plan import Budget, Question
 from beliefmesh.scheduler.exact.slices import belief_starts
 
+_MOST_NAMED = 8
 _RANDOM_SHARE = 0.3  # of a hidden variable's first tables: equal ones would stay equal for ever
 
 
 class FittedNetwork(BayesianNetwork):
-    """A network with the record of its fit. `log_likelihood` is that of the observed cells, in nats."""
+    """A network with the record of its fit. `log_likelihood` is that of the observed cells, in nats.
+
+    `hidden` names the variables that no case observes.
+    """
 
     log_likelihood: float
     iterations: int
     converged: bool
+    hidden: tuple[str, ...] = ()
 
     def status(self) -> str:
         ending = "converged" if self.converged else "NOT converged"
         how = f"EM: {ending} after {self.iterations:,} iterations" if self.iterations else "counts: exact"
-        return f"{how}, log likelihood {self.log_likelihood:.6f}"
+        names = ", ".join(self.hidden[:_MOST_NAMED]) + ", ..." * (len(self.hidden) > _MOST_NAMED)
+        return f"{how}, log likelihood {self.log_likelihood:.6f}" + (
+            f"; never observed: {names}" if names else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,11 @@ def fit_tables(
                 break
             fitted = tables.normalised(counts + outputs.beliefs + options.prior)
             progress.advance(note=f"log likelihood {log_likelihood:.6g}")
-    return _network(current, log_likelihood, iteration, converged)
+    network = _network(current, log_likelihood, iteration, converged)
+    network.hidden = tuple(
+        map(graph.variables.label, np.flatnonzero((states == UNOBSERVED).all(axis=0)).tolist())
+    )
+    return network
 
 
 def _weighted_log(weights: NDArray[np.float64], probabilities: NDArray[np.float64]) -> float:

@@ -18,7 +18,8 @@ def as_numbers(values: ArrayLike, what: str) -> NDArray[np.float64]:
     except ValueError:
         raise InputError(f"{what} is ragged: its rows differ in length.") from None
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{what} must hold real numbers, not values of type {array.dtype}.")
+        found = "text" if array.dtype.kind in "SU" else f"values of type {array.dtype}"
+        raise InputError(f"{what} must hold real numbers, not {found}.")
     require_memory(8 * array.size, f"{what}, of shape {array.shape},")
     return np.array(array, dtype=np.float64, order="C")
 

@@ -13,7 +13,8 @@ from beliefmesh.case_input import EncodedCases, encode_cases
 from beliefmesh.cases import CaseResults, answer_cases
 from beliefmesh.commands.common import exit_unless
 from beliefmesh.formats.table import Table, scan_table
-from beliefmesh.formats.table_writer import check_table_path, write_table
+from beliefmesh.formats.table_writer import write_table
+from beliefmesh.nodes.evidence import UNOBSERVED
 from beliefmesh.nodes.graph import Model
 from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.problems import make_problem
@@ -26,6 +27,7 @@ _CELLS_AT_ONCE = 1 << 23
 def run_cases(
     model: Model,
     cases_path: Path,
+    output: Path | None,
     *,
     evidence: Mapping[Any, Any] | None,
     task: str,
@@ -33,21 +35,21 @@ def run_cases(
     method: Method | None,
     cluster: Executor | None,
     memory_limit: str | None,
-    output: Path | None,
+    seed: int | None,
 ) -> None:
     """Write one row for each case, and say on standard error how many could not be answered."""
-    check_table_path(output)
     problem = make_problem(
-        model, evidence, task=task, query=query, cluster=cluster, memory_limit=memory_limit
+        model, evidence, task=task, query=query, cluster=cluster, memory_limit=memory_limit, seed=seed
     )
     total, failures, first_failure = 0, 0, ""
-    exact = unsettled = 0
+    exact = unsettled = blank = 0
     by_tree = method is None or isinstance(method, ExactMethod)
 
     def batches() -> Iterator[pa.Table]:
-        nonlocal total, failures, first_failure, exact, unsettled
+        nonlocal total, failures, first_failure, exact, unsettled, blank
         for table in scan_table(cases_path, header=True, keep_empty_rows=True):
             for start, cases in _parts(problem, table):
+                blank += int((cases.states == UNOBSERVED).all(axis=1).sum())
                 results = answer_cases(problem, cases, method)
                 answers = _table_of(results, cases, total)
                 yield answers if by_tree else answers.append_column("converged", pa.array(results.converged))
@@ -62,6 +64,8 @@ def run_cases(
     kind = "exact" if exact == total - failures else "approximate"
     ending = f", {unsettled:,} NOT converged" if unsettled else ""
     print(f"{name}: {kind}, {total - failures:,} of {total:,} cases answered{ending}", file=sys.stderr)
+    if blank:
+        print(f"note: {blank:,} of the rows hold no observations, and count as cases too.", file=sys.stderr)
     if failures:
         print(
             f"warning: The others have an entry in the error column. The first is {first_failure}",

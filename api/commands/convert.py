@@ -9,8 +9,8 @@ import typer
 from beliefmesh.base.errors import InputError
 from beliefmesh.commands.common import new_app
 from beliefmesh.commands.model_options import ModelFile
-from beliefmesh.files import model_format, read_discrete, write
-from beliefmesh.formats.text import check_writable
+from beliefmesh.files import model_format, read, read_discrete, write
+from beliefmesh.formats.text import check_writable, suffix_of
 
 app = new_app()
 
@@ -36,9 +36,11 @@ def main(
         raise InputError("Give one file to write, as in: beliefmesh convert model.bif model.uai")
     writer = model_format(path)
     check_writable(path)
-    graph = read_discrete(model)
+    graph = (
+        read(model) if suffix_of(model) == suffix_of(path) else read_discrete(model)
+    )  # a code stays a code
     write(graph, path)
-    if graph.variables.states_for_id and not writer.HOLDS_NAMES:
+    if graph.freeze().variables.states_for_id and not writer.HOLDS_NAMES:
         print(
             f"note: {path} holds no names. Variables and states are numbered in order, from 0.",
             file=sys.stderr,

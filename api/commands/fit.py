@@ -36,18 +36,14 @@ def fit(
     Example:
       beliefmesh fit examples/sprinkler.bif examples/sprinkler_cases.csv --prior 0.5 -o fitted.bif
     """
-    from beliefmesh.base.errors import InputError
     from beliefmesh.case_input import load_cases
-    from beliefmesh.files import model_format, read_discrete, write
+    from beliefmesh.files import model_format, read_network, write
     from beliefmesh.formats.text import check_writable
     from beliefmesh.learning import fit_network
-    from beliefmesh.nodes.bayesian import BayesianNetwork
 
     model_format(output)
     check_writable(output)
-    structure, table = read_discrete(model), load_cases(cases)
-    if not isinstance(structure, BayesianNetwork):
-        raise InputError(f"{model} holds a factor graph, and only a Bayesian network can be fitted.")
+    structure, table = read_network(model), load_cases(cases)
     with open_cluster(workers, address) as cluster:
         fitted = fit_network(
             structure,

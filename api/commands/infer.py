@@ -17,7 +17,7 @@ from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 from beliefmesh.files import GAUSSIAN_SUFFIX, read
 from beliefmesh.formats.answer import Answer
 from beliefmesh.formats.results import TASK_FOR_SUFFIX, check_result_path, write_result
-from beliefmesh.formats.text import suffix_of
+from beliefmesh.formats.text import check_not_an_input, suffix_of
 from beliefmesh.inference import PUBLIC_NAME_FOR_METHOD, infer
 from beliefmesh.scheduler.problem import Method
 from beliefmesh.scheduler.result import Result
@@ -93,6 +93,7 @@ def main(
     run = _given(time_limit=time_limit, seed=seed, checkpoint=checkpoint, resume=resume or None)
     solver = _method_of(method, options, placement)
     _check_run(time_limit, memory_limit, checkpoint, resume)
+    check_not_an_input(output, model, evidence, potential, cases)
     check_plot(plot)
     if plot and (cases is not None or task == "log_z"):
         raise InputError("--plot draws marginals or an assignment, and does not go with --cases or log Z.")
@@ -107,7 +108,7 @@ def main(
             (model, potential, evidence), observe, output, plot, place, method=solver, **question, **run
         )
     if cases is not None:
-        _check_batch([*run, *_given(placement=placement)], output)
+        _check_batch([name for name in run | _given(placement=placement) if name != "seed"], output)
     elif output is not None:
         check_result_path(output, task, bool(query))
     graph = read(model, potential)
@@ -118,7 +119,7 @@ def main(
             from beliefmesh.commands.cases import run_cases
 
             return run_cases(
-                graph, cases, evidence=observed, method=solver, cluster=cluster, output=output, **question
+                graph, cases, output, evidence=observed, method=solver, cluster=cluster, seed=seed, **question
             )
         result = infer(graph, observed, method=solver, cluster=cluster, **question, **run)
         answer = _answer_of(result)  # a result may still need its workers
@@ -151,6 +152,8 @@ def _task_of(task: str | None, output: Path | None) -> str:
 def _method_of(name: str | None, options: dict[str, Any], placement: str | None) -> Method | None:
     if name is None and not options and placement is None:
         return None
+    if name is None and (option := next((x for x in ("samples", "chains") if x in options), None)):
+        raise InputError(f"{_flag(option)} is an option of the samplers. Name one, as in --method gibbs.")
     name = (name or "bp").lower()
     if name not in PUBLIC_NAME_FOR_METHOD:
         raise InputError(f"There is no method {name!r}. {suggest(name, PUBLIC_NAME_FOR_METHOD)}")

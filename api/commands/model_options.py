@@ -1,5 +1,6 @@
 """The options of commands that take a model: its file, evidence and a query."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,6 +36,8 @@ def evidence_of(variables: Variables, path: Path | None, observations: list[str]
             resolve_evidence(variables, observed)
         except InputError as error:
             raise FormatError(path, str(error)) from None
+        if not observed:
+            print(f"note: {path} holds no observations.", file=sys.stderr)
     observed |= match_names(variables, map(parse_observation, observations or []))
     resolve_evidence(variables, observed)
     return observed

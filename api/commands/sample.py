@@ -31,17 +31,13 @@ def sample(
     import numpy as np
     import pyarrow as pa
 
-    from beliefmesh.base.errors import InputError
     from beliefmesh.base.progress import Progress
-    from beliefmesh.files import read_discrete
+    from beliefmesh.files import read_network
     from beliefmesh.formats.table_writer import check_table_path, write_table
-    from beliefmesh.nodes.bayesian import BayesianNetwork
     from beliefmesh.sampling import case_batches
 
     check_table_path(output)
-    network = read_discrete(model)
-    if not isinstance(network, BayesianNetwork):
-        raise InputError(f"{model} holds a factor graph, and cases are drawn from a Bayesian network.")
+    network = read_network(model)
     variables = network.variables
     states_for_name = {variables.label(v): pa.array(variables.state_labels(v)) for v in range(len(variables))}
 

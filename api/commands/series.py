@@ -14,7 +14,7 @@ from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.commands.common import Address, Workers, exit_unless, open_cluster
 from beliefmesh.formats.series_table import SeriesTable, beside
 from beliefmesh.formats.table_writer import check_table_path, write_table
-from beliefmesh.formats.text import check_writable, suffix_of
+from beliefmesh.formats.text import check_not_an_input, check_writable, suffix_of
 from beliefmesh.models.series.emissions import CategoricalEmission
 from beliefmesh.models.series.sequences import StepError
 from beliefmesh.series import observed_size, read_with_columns, write_series
@@ -87,6 +87,7 @@ class Job:
     def run(self, path: Path, kind: str, method: str, output: Path | None, **options: Any) -> tuple[Any, ...]:
         """The model, the table, and what one of the model's methods gives for it."""
         check_table_path(output)
+        check_not_an_input(output, self.data)
         model, table, values = self.load(path, kind)
         return model, table, self.call(getattr(model, method), table, values, **options)
 

@@ -87,3 +87,19 @@ def test_bad_input(garden, tmp_path):
         bm.fit_network(garden, path, prior=-1)
     with pytest.raises(bm.InputError, match="no observations"):
         bm.fit_network(garden, [{}])
+
+
+def test_empty_rows_change_nothing_and_hidden_variables_are_named(garden):
+    cases = with_gaps(garden, 200)
+    cases[:, 1] = -1
+    fitted = bm.fit_network(garden, cases)
+    padded = bm.fit_network(garden, np.vstack([cases, np.full((5000, 3), -1)]))
+    np.testing.assert_array_equal(padded.cpt("wet"), fitted.cpt("wet"))
+    assert fitted.status().endswith("never observed: sprinkler")
+
+
+def test_states_found_in_cases_are_not_split_by_their_spelling():
+    with pytest.raises(bm.InputError, match=r"'rain'.*'Yes' and 'yes' look alike"):
+        bm.fit_network({"rain": []}, {"rain": ["yes", "no", "Yes", "yes", None]})
+    fitted = bm.fit_network({"WetGrass": []}, {"wet grass": ["yes", "no", "yes", "yes"]}, prior=0)
+    np.testing.assert_allclose(fitted.cpt("WetGrass"), [0.25, 0.75])

@@ -1,0 +1,64 @@
+"""Cases and series as a spreadsheet saves them, and the files that commands must leave alone."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import beliefmesh as bm
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+NETWORK, CASES = EXAMPLES / "sprinkler.bif", EXAMPLES / "sprinkler_cases.csv"
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        str.rstrip,
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("WetGrass", "Wet grass").replace("WetStreet", "wet_street"),
+    ],
+    ids=["no last line end", "carriage returns", "headings in words"],
+)
+def test_resaved_cases_give_the_same_digits(cli, tmp_path, resave):
+    (tmp_path / "cases.csv").write_bytes(resave(CASES.read_text()).encode())
+    assert cli("infer", NETWORK, "--cases", tmp_path / "cases.csv") == cli("infer", NETWORK, "--cases", CASES)
+
+
+def test_input_without_observations_is_pointed_out(cli, tmp_path):
+    (tmp_path / "cases.csv").write_text(CASES.read_text() + ",,,,,\n" * 2)
+    (tmp_path / "empty.evid").touch()
+    (tmp_path / "track.csv").write_text("time,east,north\n0,1.5,\n1,2.5,\n")
+    assert "2 of the rows hold no observations" in cli("infer", NETWORK, "--cases", tmp_path / "cases.csv")[2]
+    assert "holds no observations" in cli("infer", NETWORK, "--evidence", tmp_path / "empty.evid")[2]
+    assert (
+        "'north' holds no values"
+        in cli("lds", "score", EXAMPLES / "tracking.json", tmp_path / "track.csv")[2]
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "source"),
+    [
+        (["infer", NETWORK, "--cases"], CASES),
+        (["hmm", "smooth", EXAMPLES / "weather.json"], EXAMPLES / "weather.csv"),
+    ],
+)
+def test_an_output_never_replaces_the_data(cli, tmp_path, command, source):
+    data = shutil.copy(source, tmp_path)
+    status, _, errors = cli(*command, data, "-o", data)
+    assert (status, "also an input" in errors) == (2, True)
+    assert Path(data).read_bytes() == source.read_bytes()
+
+
+def test_sampled_cases_follow_the_seed(cli):
+    command = ["infer", NETWORK, "--cases", CASES, "--method", "lw", "--samples", 1000, "--seed"]
+    assert cli(*command, 1)[1] == cli(*command, 1)[1] != cli(*command, 2)[1]
+
+
+def test_a_uai_network_with_rounded_rows_is_sampled_and_fitted(cli, tmp_path):
+    model, cases, fitted = (tmp_path / name for name in ("model.uai", "cases.csv", "fitted.uai"))
+    model.write_text("BAYES 1 3 1 1 0 3 0.333 0.666 0")
+    assert cli("sample", model, "-n", 2000, "--seed", 0, "-o", cases)[0] == 0
+    assert cli("fit", model, cases, "--prior", 0, "-o", fitted)[0] == 0
+    assert bm.read(fitted).cpt(0) == pytest.approx([1 / 3, 2 / 3, 0], abs=0.04)
