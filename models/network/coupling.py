@@ -91,7 +91,7 @@ def estimate(tallies: Sequence[EdgeTally], known_share: float) -> Matrix:
     if classes == 2:
         gain = _MOST_FEEDBACK / max(1 - known_share, _MOST_FEEDBACK / _MOST_GAIN)
     else:
-        gain = _MARGIN * _flooding_gain(classes, mean_strength)
+        gain = _MARGIN * _flooding_gain(classes, mean_strength, 1 - known_share)
     # Weighing by strength keeps one known hub from deciding. This gives an effective number of edges.
     counts = (pairs + pairs.T) * (pairs.sum() / squares if squares else 0.0)
     counts = counts.round(3)  # sums differ in their last bits from one number of shards to another
@@ -105,17 +105,18 @@ def estimate(tallies: Sequence[EdgeTally], known_share: float) -> Matrix:
     return gain * _balanced(sharpened) + (1 - gain) / classes
 
 
-def _flooding_gain(classes: int, strength: float) -> float:
+def _flooding_gain(classes: int, strength: float, free_share: float) -> float:
     """The largest gain, up to 1, at which no class can hold a network by itself, whatever the labels say.
 
-    It is worked out for a tree of degree 1 / strength. With many classes it is far below 1.
+    It is worked out for a tree of degree 1 / strength, in which only a share of the nodes are free to change
+    their class. With many classes it is far below 1.
     """
     strength = min(max(strength, 1e-6), 0.5)
     gains, leads = np.linspace(0.001, 1, 1000)[:, None], np.linspace(0.05, 25, 500)
     leader = classes / (1 + (classes - 1) * np.exp(-leads))  # belief, relative to uniform
     others = (classes - leader) / (classes - 1)
     passed_on = np.log1p(strength * gains * (leader - 1)) - np.log1p(strength * gains * (others - 1))
-    fades = ((1 / strength - 1) * passed_on < leads).all(axis=1)
+    fades = (free_share * (1 / strength - 1) * passed_on < leads).all(axis=1)
     return float(gains[fades].max())
 
 
