@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from beliefmesh.formats.factor_list import MOST_ARITY, check_declared
 from beliefmesh.formats.numbers import first_non_number, parse_numbers
 from beliefmesh.formats.text import PathLike, quoted
 from beliefmesh.nodes.bayesian import BayesianNetwork, RowError
-from beliefmesh.nodes.graph import Model
+from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
+from beliefmesh.nodes.graph import FactorGraph, Model
 
 # Inside quotes, punctuation and spaces are swapped for Unicode noncharacters, which are meant for such
 # internal use. A quoted name is then one plain word, and the text can be cut up with str.split.
@@ -23,6 +25,7 @@ _HIDE = {ord(mark): 0xFDD0 + index for index, mark in enumerate(_PUNCTUATION)}
 _SHOW = {**{code: mark for mark, code in _HIDE.items()}, ord(_QUOTE): None}
 _ESCAPE = re.compile(r'\\(["\\])')
 STRING = r'"(?:[^"\\]|\\.)*+"'
+_WHOLE_STRING = re.compile(STRING, re.DOTALL)
 
 
 def hide_string(literal: str) -> str:
@@ -30,9 +33,9 @@ def hide_string(literal: str) -> str:
 
     A string that is never closed is left as it is, for `Declarations.check_quotes_closed` to find.
     """
-    if not re.fullmatch(STRING, literal, re.DOTALL):
+    if not _WHOLE_STRING.fullmatch(literal):
         return literal
-    word = _ESCAPE.sub(r"\1", literal[1:-1]).translate(_HIDE)
+    word = (_ESCAPE.sub(r"\1", literal[1:-1]) if "\\" in literal else literal[1:-1]).translate(_HIDE)
     return f" {_QUOTE}{word}{_QUOTE} " + "\n" * literal.count("\n")
 
 
@@ -54,14 +57,24 @@ class Family(NamedTuple):
     place: int
 
 
+_Preparation = Callable[[NDArray[np.float64]], NDArray[np.float64]]
+
+
+class _Table(NamedTuple):
+    family: Family
+    values: NDArray[np.float64]
+    place_of_row: Callable[[int], int] | None
+
+
 class Declarations:
     """Builds a network from a file's declarations. `line_of` turns a reader's places into lines."""
 
     def __init__(self, path: PathLike, file_size: int, line_of: Callable[[int], int]) -> None:
-        self.network = BayesianNetwork()
+        self._graph = FactorGraph()  # checks and keeps the variables
+        self._tables: list[_Table] = []
         self.states_for_name: dict[str, dict[str, int]] = {}  # each state's index, in order
         self._path, self._file_size, self._line_of = path, file_size, line_of
-        self._place_for_tableless: dict[str, int] = {}
+        self._place_for_name: dict[str, int] = {}
         self._entries = 0
 
     def error(self, place: int, cause: str) -> FormatError:
@@ -75,11 +88,11 @@ class Declarations:
         if not states:
             raise self.error(place, f"Variable {quoted(name)} has no states.")
         try:
-            self.network.add_variable(name, states)
+            self._graph.add_variable(name, states)
         except InputError as error:
             raise self.error(place, str(error)) from None
         self.states_for_name[name] = {state: index for index, state in enumerate(states)}
-        self._place_for_tableless[name] = place
+        self._place_for_name[name] = place
 
     def family(self, child: str, parents: Sequence[str], place: int) -> Family:
         """Check the names at the head of a table, and the size that they imply."""
@@ -111,23 +124,62 @@ class Declarations:
     def add_table(
         self, family: Family, table: NDArray[np.float64], place_of_row: Callable[[int], int] | None = None
     ) -> None:
-        """Add a table whose entries run with the child fastest."""
-        try:
-            self.network.add_cpt(family.child, family.parents, table.reshape(family.shape))
-        except RowError as error:
-            raise self.error(place_of_row(error.row) if place_of_row else family.place, str(error)) from None
-        except InputError as error:
-            raise self.error(family.place, str(error)) from None
-        del self._place_for_tableless[family.child]
+        """Add a table whose entries run with the child fastest. `finish` checks it."""
+        self._tables.append(_Table(family, table.reshape(family.shape), place_of_row))
 
-    def finish(self, name: str) -> BayesianNetwork:
+    def finish(self, name: str, rescale: bool = False) -> BayesianNetwork:
+        """With `rescale`, rows are weights, which need not sum to 1."""
         if not self.states_for_name:
             raise FormatError(self._path, "The file declares no variables.", 1)
-        for variable, place in self._place_for_tableless.items():
-            raise self.error(place, f"Variable {variable} has no probability table. Is the file truncated?")
-        self.network.name = name
-        self.network.freeze()
-        return self.network
+        prepared = _rescaled if rescale else np.asarray
+        try:
+            network = BayesianNetwork.from_factors(self._grouped(prepared))
+        except InputError:
+            network = self._table_by_table(prepared)
+        network.name = name
+        return network
+
+    def _grouped(self, prepared: _Preparation) -> FrozenGraph:
+        """Tables of one shape are checked together, which is quicker but does not tell a fault's place."""
+        variables = self._graph.variables
+        ids, tables_for_shape = variables.id_for_name, defaultdict(list)
+        for table in sorted(self._tables, key=lambda table: ids[table.family.child]):
+            tables_for_shape[table.family.shape].append(table)
+        groups = []
+        for tables in tables_for_shape.values():
+            names = [(*table.family.parents, table.family.child) for table in tables]
+            scopes = np.array([[ids[name] for name in scope] for scope in names], dtype=np.int32)
+            values = prepared(np.array([table.values for table in tables]))
+            groups.append(FactorGroup(scopes[:, -1].astype(np.int64), scopes, values, is_log=False))
+        return FrozenGraph(variables, tuple(groups))
+
+    def _table_by_table(self, prepared: _Preparation) -> BayesianNetwork:
+        network, tableless = BayesianNetwork(), dict(self._place_for_name)
+        for name, states in self.states_for_name.items():
+            network.add_variable(name, states)
+        for family, values, place_of_row in self._tables:
+            try:
+                network.add_cpt(family.child, family.parents, prepared(values))
+            except RowError as error:
+                raise self.error(
+                    place_of_row(error.row) if place_of_row else family.place, str(error)
+                ) from None
+            except InputError as error:
+                raise self.error(family.place, str(error)) from None
+            del tableless[family.child]
+        for name, place in tableless.items():
+            raise self.error(place, f"Variable {name} has no probability table. Is the file truncated?")
+        return network
+
+
+def _rescaled(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Rows that cannot be rescaled are left for the network to refuse."""
+    with np.errstate(all="ignore"):
+        sums = tables.sum(axis=-1, keepdims=True)
+        if not (is_off := abs(sums - 1) > 1e-9).any():
+            return tables
+        is_off &= (tables.min(axis=-1, keepdims=True) >= 0) & (sums > 0) & (sums < np.inf)
+        return np.where(is_off, tables / sums, tables)
 
 
 def as_network(model: Model, file: str) -> BayesianNetwork:

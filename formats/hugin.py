@@ -29,6 +29,11 @@ _CLASS = re.compile(r"\s*+class\s++(\w++)\s*+\{(?:[^{}=;]*+=[^{};]*+;)*+")
 _NODE = re.compile(r"(?:discrete\s++)?node\s++(\S++)", re.IGNORECASE)
 _POTENTIAL = re.compile(r"potential\s*+\(\s*+([^\s|()]++)\s*+(?:\|([^|()]*+))?\)", re.IGNORECASE)
 _FULL_NAME = "beliefmesh_name"  # an attribute of ours, for names that are not identifiers
+_PATTERN_FOR_ATTRIBUTE = {
+    name: re.compile(rf"\b{name}\s*+=\s*+([^;]*+)", re.IGNORECASE)
+    for name in ("name", "states", "state_values", "data", _FULL_NAME)
+}
+_LIST = re.compile(r"\(([^()]*+)\)")
 _KEYWORDS = "class continuous data decision discrete function instance net node potential temporal utility"
 
 
@@ -57,7 +62,7 @@ def read(path: PathLike) -> BayesianNetwork:
         child, *parents = (name_for_node.get(node, shown(node)) for node in nodes)
         family = declared.family(child, parents, block.start(1))
         declared.add_table(family, _read_rows(block, child, family.shape, declared))
-    return declared.finish(name)
+    return declared.finish(name, rescale=True)
 
 
 def _blocks(text: str, at: int, declared: Declarations) -> Iterator[re.Match[str]]:
@@ -71,7 +76,7 @@ def _blocks(text: str, at: int, declared: Declarations) -> Iterator[re.Match[str
 
 
 def _attribute(block: re.Match[str], name: str) -> re.Match[str] | None:
-    return re.compile(rf"\b{name}\s*+=\s*+([^;]*+)", re.IGNORECASE).search(block.string, *block.span(2))
+    return _PATTERN_FOR_ATTRIBUTE[name].search(block.string, *block.span(2))
 
 
 def _text_attribute(block: re.Match[str], name: str) -> str:
@@ -81,7 +86,7 @@ def _text_attribute(block: re.Match[str], name: str) -> str:
 
 def _words(block: re.Match[str], name: str) -> list[str]:
     found = _attribute(block, name)
-    inside = re.match(r"\(([^()]*+)\)", found[1]) if found else None
+    inside = _LIST.match(found[1]) if found else None
     return [shown(word) for word in inside[1].replace(",", " ").split()] if inside else []
 
 
@@ -107,15 +112,7 @@ def _read_rows(
             )
         return np.full(shape, 1 / shape[-1])
     numbers = data[1].replace("(", " ").replace(")", " ")
-    rows = declared.numbers(numbers, math.prod(shape), f"The potential of {child}", data.start(1)).reshape(
-        -1, shape[-1]
-    )
-    with np.errstate(all="ignore"):
-        sums = rows.sum(axis=1, keepdims=True)
-        rescale = (
-            (rows.min(axis=1, keepdims=True) >= 0) & (sums > 0) & (sums < np.inf) & (abs(sums - 1) > 1e-9)
-        )
-        return np.where(rescale, rows / sums, rows)
+    return declared.numbers(numbers, math.prod(shape), f"The potential of {child}", data.start(1))
 
 
 def lines(model: Model) -> Iterator[str]:

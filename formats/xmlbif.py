@@ -4,7 +4,7 @@ import html
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from beliefmesh.base.errors import FormatError, InputError
@@ -15,80 +15,90 @@ from beliefmesh.nodes.graph import Model
 
 HOLDS_NAMES = True
 MOST_NESTING = 32
-
-
-@dataclass(slots=True)
-class _Element:
-    tag: str
-    line: int
-    kind: str = ""
-    pieces: list[str] = field(default_factory=list)
-    children: list["_Element"] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return "".join(self.pieces).strip()
-
-    def all(self, tag: str) -> list["_Element"]:
-        return [child for child in self.children if child.tag == tag]
-
-    def one(self, tag: str, path: PathLike) -> "_Element":
-        found = self.all(tag)
-        if len(found) != 1:
-            raise FormatError(path, f"{self.tag} must hold one <{tag}>, not {len(found)}.", self.line)
-        return found[0]
+_TOO_DEEP = f"Elements nest deeper than the limit of {MOST_NESTING}."
+_CHUNK = 1 << 20
 
 
 def read(path: PathLike) -> BayesianNetwork:
     data = read_bytes(path)
-    network = _parse(path, data).one("BIF", path).one("NETWORK", path)
-    declared = Declarations(path, len(data), line_of=int)
-    for old in network.all("PROBABILITY"):
-        raise declared.error(
-            old.line, "<PROBABILITY> belongs to XMLBIF 0.2. Save the network as version 0.3."
-        )
-    for variable in network.all("VARIABLE"):
-        if variable.kind.lower() in ("decision", "utility"):
-            raise declared.error(
-                variable.line, f"Only chance variables are read, not {quoted(variable.kind)} ones."
-            )
-        states = [outcome.text for outcome in variable.all("OUTCOME")]
-        declared.add_variable(variable.one("NAME", path).text, states, variable.line)
-    for definition in network.all("DEFINITION"):
-        child, table = definition.one("FOR", path).text, definition.one("TABLE", path)
-        family = declared.family(child, [given.text for given in definition.all("GIVEN")], definition.line)
+    document = _Document(path, data)
+    network = document.one(document.one(document.root, "BIF"), "NETWORK")
+    place_of, declared = document.place_of, Declarations(path, len(data), document.line_of)
+    for old in network.findall("PROBABILITY"):
+        raise document.error(old, "<PROBABILITY> belongs to XMLBIF 0.2. Save the network as version 0.3.")
+    for variable in network.findall("VARIABLE"):
+        if (kind := variable.get("TYPE", variable.get("type", ""))).lower() in ("decision", "utility"):
+            raise document.error(variable, f"Only chance variables are read, not {quoted(kind)} ones.")
+        name = _text(document.one(variable, "NAME")).strip()
+        declared.add_variable(name, _words(variable, "OUTCOME"), place_of[variable])
+    for definition in network.findall("DEFINITION"):
+        child, table = _text(document.one(definition, "FOR")).strip(), document.one(definition, "TABLE")
+        family = declared.family(child, _words(definition, "GIVEN"), place_of[definition])
         numbers = declared.numbers(
-            "".join(table.pieces), math.prod(family.shape), f"The table of {child}", table.line
+            _text(table), math.prod(family.shape), f"The table of {child}", place_of[table]
         )
-        declared.add_table(family._replace(place=table.line), numbers)
-    return declared.finish("".join(name.text for name in network.all("NAME")))
+        declared.add_table(family._replace(place=place_of[table]), numbers)
+    return declared.finish("".join(_words(network, "NAME")))
 
 
-def _parse(path: PathLike, data: bytes) -> _Element:
-    """The document, with the line of each element, which ElementTree does not keep."""
-    parser, stack = expat.ParserCreate(), [_Element("An XMLBIF file", 1)]
+def _text(element: Element) -> str:
+    """An element's own text, without that of the elements inside it."""
+    text = element.text or ""
+    return text + "".join(child.tail or "" for child in element) if len(element) else text
 
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(stack) > MOST_NESTING:
-            raise FormatError(
-                path, f"Elements nest deeper than the limit of {MOST_NESTING}.", parser.CurrentLineNumber
-            )
-        element = _Element(
-            tag.upper(), parser.CurrentLineNumber, attributes.get("TYPE", attributes.get("type", ""))
-        )
-        stack[-1].children.append(element)
-        stack.append(element)
+
+def _words(parent: Element, tag: str) -> list[str]:
+    return [_text(element).strip() for element in parent.findall(tag)]
+
+
+class _Document:
+    """The elements, with tags in upper case. A place counts them in order. Only errors need lines."""
+
+    def __init__(self, path: PathLike, data: bytes) -> None:
+        self._path, self._data = path, data
+        self.root = _parse(path, data)
+        self.place_of = {element: place for place, element in enumerate(self.root.iter())}
+        level = list(self.root)
+        for _ in range(MOST_NESTING):
+            for element in level:
+                element.tag = element.tag.upper()
+            level = [child for element in level for child in element]
+        if level:
+            raise self.error(level[0], _TOO_DEEP)
+
+    def one(self, parent: Element, tag: str) -> Element:
+        if len(found := parent.findall(tag)) != 1:
+            raise self.error(parent, f"{parent.tag} must hold one <{tag}>, not {len(found)}.")
+        return found[0]
+
+    def error(self, element: Element, cause: str) -> FormatError:
+        return FormatError(self._path, cause, self.line_of(self.place_of[element]))
+
+    def line_of(self, place: int) -> int:
+        parser, starts = expat.ParserCreate(), [1]
+        parser.StartElementHandler = lambda *_: starts.append(parser.CurrentLineNumber)
+        parser.Parse(self._data, True)
+        return starts[place]
+
+
+def _parse(path: PathLike, data: bytes) -> Element:
+    """ElementTree's own parser has no hook for entity declarations."""
+    parser, builder = expat.ParserCreate(), TreeBuilder()
+    root = builder.start("An XMLBIF file", {})
 
     def refuse_entity(*_: object) -> None:
         raise FormatError(path, "Entity declarations are not allowed.", parser.CurrentLineNumber)
 
     parser.buffer_text = True
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: stack.pop()
-    parser.CharacterDataHandler = lambda text: stack[-1].pieces.append(text)
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = refuse_entity
     try:
-        parser.Parse(data, True)
+        for start in range(0, len(data), _CHUNK):
+            parser.Parse(data[start : start + _CHUNK], False)
+            if _ends_too_deep(root):  # before endless nesting takes the memory
+                raise FormatError(path, _TOO_DEEP, parser.CurrentLineNumber)
+        parser.Parse(b"", True)
     except FormatError:
         raise
     except expat.ExpatError as error:
@@ -97,7 +107,15 @@ def _parse(path: PathLike, data: bytes) -> _Element:
         ) from None
     except (LookupError, ValueError) as error:
         raise FormatError(path, f"The declared encoding cannot be read: {error}.", 1) from None
-    return stack[0]
+    return root
+
+
+def _ends_too_deep(element: Element) -> bool:
+    for _ in range(MOST_NESTING + 1):
+        if not len(element):
+            return False
+        element = element[-1]
+    return True
 
 
 def lines(model: Model) -> Iterator[str]:

@@ -194,7 +194,7 @@ class BayesianNetwork:
                 for factor, scope, table in zip(
                     group.ids.tolist(), group.scopes.tolist(), values, strict=True
                 ):
-                    if scope[-1] != factor or len(set(scope)) < len(scope):
+                    if scope[-1] != factor or factor in self._table_for_id or len(set(scope)) < len(scope):
                         return False
                     self._connect(factor, tuple(scope[:-1]), table)
         self._frozen = FrozenGraph(graph.variables, tuple(groups), is_bayesian=True)

@@ -76,7 +76,7 @@ class FactorGraph:
             variable = int(self.add_variables(1, states)[0])
         else:
             state_names = checked_state_names(name, states)
-            variable = int(self.add_variables(1, len(state_names))[0])
+            variable = self._add_one(len(state_names))
             self._states_for_id[variable] = state_names
         self._id_for_name[name] = variable
         return variable
@@ -165,6 +165,15 @@ class FactorGraph:
             variables = Variables(cardinalities, names, dict(self._states_for_id))
             self._frozen = FrozenGraph(variables, tuple(self._batches))
         return self._frozen
+
+    def _add_one(self, size: int) -> int:
+        """`add_variables` for one, which spares its array checks while there is room."""
+        variable = self.num_variables
+        if size > MOST_STATES or variable >= min(len(self._cardinalities), MOST_VARIABLES):
+            return int(self.add_variables(1, size)[0])
+        self._cardinalities[variable] = size
+        self.num_variables, self._frozen = variable + 1, None
+        return variable
 
     def _checked_scopes(self, scopes: ArrayLike) -> NDArray[np.int32]:
         try:
