@@ -210,4 +210,5 @@ def command():
 
 if __name__ == "__main__":
     sections = {section.__name__: section for section in (speed, small, cluster, memory, structured, command)}
-    sections[sys.argv[1]](*sys.argv[2:])
+    for name in sys.argv[1:2] or sections:
+        sections[name](*sys.argv[2:])

@@ -34,6 +34,7 @@ def read_dataset(
     regression: bool = False,
     missing_targets: bool = False,
     columns: Sequence[Column] | None = None,
+    ignore: Sequence[Column] = (),
     like: DataLayout | None = None,
 ) -> Dataset:
     """Read CSV, Parquet, .npy, LIBSVM, FASTA, lines of text, or a folder of TU graphs.
@@ -42,21 +43,23 @@ def read_dataset(
         path: The format goes by the extension, or else by the first lines. Text may be gzipped.
         target: A table's target column: a name, an index, or the text "first", "last" or a number from 1.
         labelled: Whether to find a target in a table when none is given: the column called target, label
-            or class, or else the only column of text, or else the last.
+            or class, or else the first if it alone is text, or else the last.
         regression: Whether targets must be numbers, which are then floats.
         missing_targets: In a regression, give NaN for an empty target instead of an error.
-        columns: A table's feature columns. By default, all but the target.
+        columns: A table's feature columns. By default, all but the target and identifiers.
+        ignore: Columns of a table to leave out.
         like: The layout of the training data, to read a test file the same way. Its target is optional.
             A LIBSVM file that uses features which the training file did not gives a wider matrix.
     """
     form = _format_of(path)
     if form in ("table", "npy"):
         headings = (*strings.TARGET_HEADINGS, *strings.TEXT_HEADINGS, *((like and like.names) or ()))
-        named = [column for column in (target, *(columns or ())) if isinstance(column, str)]
+        named = [column for column in (target, *(columns or ()), *ignore) if isinstance(column, str)]
         headings += tuple(name for name in named if not is_number(name) and name not in ("first", "last"))
         table = _matrix_table(path) if form == "npy" else read_table(path, headings=headings)
         if like is None:
-            layout = table_data.new_layout(table, target, labelled, columns, regression)
+            choice = table_data.ColumnChoice(target, columns, ignore)
+            layout = table_data.new_layout(table, choice, labelled, regression)
         else:
             layout = table_data.matched_layout(table, like, target)
         items, position = table_data.read_items(table, layout), layout.target_position
@@ -64,7 +67,7 @@ def read_dataset(
             None if position is None else table_data.read_target(table, position, regression, missing_targets)
         )
         dataset = Dataset(items, labels, layout)
-    elif target is not None or columns is not None:
+    elif target is not None or columns is not None or ignore:
         raise FormatError(path, f"This file is read as {form}, which has no columns to choose from.")
     else:
         dataset = _read_other(path, form, like)

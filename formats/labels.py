@@ -1,7 +1,6 @@
 """Labels that were meant to be the same, but were typed in two ways."""
 
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError
 from beliefmesh.formats.cells import folded
-from beliefmesh.formats.data_record import object_array
+from beliefmesh.formats.data_record import composed, object_array
 from beliefmesh.formats.text import quoted
 
 _INVISIBLE = re.compile("[\x00-\x08\u200b\ufeff]")
@@ -38,9 +37,8 @@ def checked_classes(
     Short codes, such as a and A or the genotypes Aa and aa, get only a warning, unless one is rare.
     """
     counts = Counter(labels.tolist())
-    composed = {name: unicodedata.normalize("NFC", name) for name in counts}
-    if len(set(composed.values())) < len(composed):
-        labels = object_array([composed[name] for name in labels])
+    if len(set(map(composed, counts))) < len(counts):
+        labels = object_array([composed(name) for name in labels])
         counts = Counter(labels.tolist())
     doubts = []
     for usual, other in lookalikes(name for name, _ in counts.most_common()):

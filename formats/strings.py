@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError
 from beliefmesh.formats.cells import PLAIN_NUMBER, folded
-from beliefmesh.formats.data_record import DataLayout, Dataset, object_array, whole_if_possible
+from beliefmesh.formats.data_record import DataLayout, Dataset, composed, object_array, whole_if_possible
 from beliefmesh.formats.text import PathLike, quoted, read_text
 
 TARGET_HEADINGS = ("target", "label", "class", "y")
@@ -39,7 +39,7 @@ def read_fasta(path: PathLike) -> Dataset:
 
 def read_lines(path: PathLike, labelled: bool) -> Dataset:
     """Lines of `label<TAB>text`, or of text alone. Quotation marks within a text are part of it."""
-    content = read_text(path).replace("\xa0", " ")
+    content = composed(read_text(path)).replace("\xa0", " ")
     lines = [(number, line) for number, line in enumerate(content.split("\n"), 1) if line.strip()]
     if not lines:
         raise FormatError(path, "The file holds no rows.", 1)

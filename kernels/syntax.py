@@ -122,4 +122,10 @@ class _Reader:
         for name in chosen:
             if isinstance(name, str) and name not in self.column_names:
                 raise InputError(f"There is no column {name!r}. {suggest(name, self.column_names)}")
-        return [self.column_names.index(name) if isinstance(name, str) else name for name in chosen]
+        return [feature for name in chosen for feature in self.features(name)]
+
+    def features(self, column: Any) -> list[Any]:
+        """A column of categories has several features, which all bear its name."""
+        if not isinstance(column, str):
+            return [column]
+        return [feature for feature, name in enumerate(self.column_names) if name == column]

@@ -9,7 +9,7 @@ import typer
 from beliefmesh.base.errors import InputError
 from beliefmesh.commands.common import Address, MemoryLimit, Seed, Workers, exit_unless, new_app, open_cluster
 from beliefmesh.commands.gp_report import describe_fit, numbered, prediction_table
-from beliefmesh.commands.kernel_options import KernelText, Target, kernel_for
+from beliefmesh.commands.kernel_options import Columns, Ignore, KernelText, Target, column_options, kernel_for
 from beliefmesh.commands.model_files import (
     ModelFile,
     ModelOutput,
@@ -22,6 +22,7 @@ from beliefmesh.commands.model_files import (
     read_training,
     save_model,
 )
+from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 
 _DEFAULT_FOR_KIND = {"vectors": "rbf(ard=true)", "strings": "spectrum(normalize=true)", "graphs": "wl"}
 _FLAG_FOR_REGRESSION_SETTING = {
@@ -48,11 +49,11 @@ def _count(text: str, least: int) -> Any:
 def fit(
     data: TrainingFile,
     output: ModelOutput = None,
+    plot: PlotFile = None,
     kernel: KernelText = None,
     target: Target = None,
-    columns: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="A table's feature columns. By default, all others.")
-    ] = None,
+    columns: Columns = None,
+    ignore: Ignore = None,
     noise: Annotated[
         float | None,
         typer.Option(metavar="VARIANCE", min=0, help="A known noise. By default, it is learned."),
@@ -83,7 +84,7 @@ def fit(
 
     \b
     Examples:
-      beliefmesh gp fit train.csv --target strength -o model.bm
+      beliefmesh gp fit train.csv --target strength --ignore batch -o model.bm --plot fit.png
       beliefmesh gp fit sales.csv --kernel "rbf + rbf * periodic(period=1) + rq" -o model.bm
       beliefmesh gp fit large.parquet --inducing 1000 --workers 2 -o model.bm
     """
@@ -94,8 +95,9 @@ def fit(
     if classify and settings:
         raise InputError(f"{_FLAG_FOR_REGRESSION_SETTING[next(iter(settings))]} does not go with --classify.")
     check_output(output, data)
-    chosen = None if columns is None else [name.strip() for name in columns.split(",")]
-    items, targets, layout = read_training(data, target, columns=chosen, **_reading(not classify))
+    check_plot(plot, output)
+    reading = column_options(columns, ignore) | _reading(not classify)
+    items, targets, layout = training = read_training(data, target, **reading)
     if learning_rows is not None:
         settings["learning_rows"] = learning_rows
     if fixed:
@@ -110,6 +112,10 @@ def fit(
     print(
         f"Saved the model to {output}." if output else "Not saved: give -o FILE to keep it.", file=sys.stderr
     )
+    if plot:
+        from beliefmesh.plots.processes import overview
+
+        save_plot(overview(model, *training), plot)
     exit_unless(model.converged_)
 
 
@@ -135,7 +141,7 @@ def _estimator(classify: bool) -> Any:
 def _load(
     path: Path, data: Path, target: str | None, memory_limit: str | None, *kinds: str
 ) -> tuple[Any, Any]:
-    model, layout, _ = load_model(path, *kinds)
+    model, layout = load_model(path, *kinds)
     regression = not hasattr(model, "classes_")
     if regression and memory_limit is not None:
         model.memory_limit = memory_limit

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from beliefmesh.commands.model_files import describe_score, probability_columns
+from beliefmesh.commands.model_files import describe_columns, describe_score, probability_columns
 
 if TYPE_CHECKING:
     from beliefmesh.formats.data_record import DataLayout, Dataset
@@ -21,12 +21,11 @@ _WORDS_FOR_METHOD = {
 def describe_fit(model: Any, layout: "DataLayout") -> str:
     skipped, learned = getattr(model, "n_skipped_", 0), model.n_learning_rows_
     lines = [
+        *describe_columns(layout),
         f"Rows: {len(model.y_train_):,}" + (f" ({skipped:,} skipped for an empty target)" if skipped else ""),
         "Hyperparameters: " + (f"learned on {learned:,} rows" if learned else "not learned"),
         *(_classifier_lines(model) if hasattr(model, "classes_") else _regressor_lines(model)),
     ]
-    if layout.kind == "vectors" and layout.target_position is not None:
-        lines.insert(0, f"Target: {layout.target_name or f'column {layout.target_position + 1}'}")
     if model.jitter_:
         lines.append(f"Jitter: {model.jitter_:.2g}")
     return "\n".join(lines + _relevance_lines(model, layout))
@@ -67,7 +66,7 @@ def _relevance_lines(model: Any, layout: "DataLayout") -> list[str]:
     radial = [term.kernel for term in terms(model.kernel_) if is_radial(term.kernel) and term.variance > 0]
     if not (model.n_learning_rows_ and any(len(kernel.hyperparameters[0].value) > 1 for kernel in radial)):
         return []
-    names = layout.names or [f"column {place + 1}" for place in layout.positions or range(layout.width)]
+    names = layout.feature_names or ()
     table = model.feature_relevance()
     rows = [
         (names[f], f"{scale:.4g}", f"{relevance:.3g}") for f, scale, relevance in table[:_MOST_FEATURES_SHOWN]

@@ -8,7 +8,7 @@ import typer
 
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.commands.common import Address, Workers, new_app, open_cluster
-from beliefmesh.commands.kernel_options import KernelText, Target, kernel_for
+from beliefmesh.commands.kernel_options import Columns, Ignore, KernelText, Target, column_options, kernel_for
 from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ def gram(
     ] = None,
     kernel: KernelText = None,
     target: Target = None,
+    columns: Columns = None,
+    ignore: Ignore = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -43,9 +45,10 @@ def gram(
 ) -> None:
     """Write the Gram matrix of a data set. A .npy file may be larger than memory, and resumes if interrupted.
 
-    Every column of a table is a feature, except the one named by --target. The default kernel is rbf for
-    vectors, spectrum for strings and wl for graphs. --plot draws the items by kernel PCA, coloured by their
-    targets, and then the matrix is written only with -o.
+    A table's column of labels, if it has one, must be named by --target. The default kernel is rbf for
+    vectors (for a table, with length scales from its columns' spread), spectrum for strings and wl for
+    graphs. --plot draws the items by kernel PCA, coloured by their targets, and then the matrix is written
+    only with -o.
 
     \b
     Examples:
@@ -57,18 +60,21 @@ def gram(
 
     _check_output(output, check, against)
     check_plot(plot)
-    (rows, labels, layout), columns = _read(data, against, target)
+    (rows, labels, layout), others = _read(data, against, target, column_options(columns, ignore))
     chosen = kernel_for(kernel or _DEFAULT_FOR_KIND[layout.kind], layout)
+    if kernel is None and layout.kind == "vectors" and layout.positions:
+        # On a table's raw columns, a length scale of 1 would give the identity matrix.
+        chosen = chosen.with_params(ard=True).with_data_scale(rows if others is None else others)
     if plot:
         from beliefmesh.plots.components import overview
 
-        save_plot(overview(chosen, rows, labels, columns, layout.target_name), plot)
+        save_plot(overview(chosen, rows, labels, others, layout.target_name), plot)
     if check:
         return _report_mercer(chosen, rows)
     if plot and not output:
         return None
     with open_cluster(workers, address) as cluster:
-        matrix = gram_matrix.gram(chosen, rows, columns, cluster=cluster, dtype=dtype)
+        matrix = gram_matrix.gram(chosen, rows, others, cluster=cluster, dtype=dtype)
         resumed = matrix.save(output) if output and _is_npy(output) else _write_table(matrix, output)
     if output:
         note = f", going on from {resumed:,} tiles" if resumed else ""
@@ -93,12 +99,12 @@ def _check_output(output: Path | None, check: bool, against: Path | None) -> Non
         check_writable(output)
 
 
-def _read(data: Path, against: Path | None, target: str | None) -> tuple[Any, Any]:
+def _read(data: Path, against: Path | None, target: str | None, chosen: dict[str, Any]) -> tuple[Any, Any]:
     """The data set of the rows, and the items of the columns if they are others."""
     from beliefmesh.formats.dataset import read_dataset
 
     try:
-        training = read_dataset(against or data, target, labelled=False)
+        training = read_dataset(against or data, target, labelled=False, **chosen)
     except FormatError as error:
         if target is None and "is not a number" in error.cause and not data.is_dir():
             raise InputError(f"{error} If that column holds labels, name it with --target.") from error

@@ -1,6 +1,6 @@
 """Options that the commands on kernels share."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -27,6 +27,16 @@ Target = Annotated[
         metavar="COLUMN", help="A table's target column: its name, its number from 1, first or last."
     ),
 ]
+Columns = Annotated[
+    str | None, typer.Option(metavar="A,B", help="A table's feature columns. By default, all the others.")
+]
+Ignore = Annotated[str | None, typer.Option(metavar="A,B", help="Columns of a table to leave out.")]
+
+
+def column_options(columns: str | None, ignore: str | None) -> dict[str, Any]:
+    """`--columns` and `--ignore`, as `read_dataset` takes them."""
+    given = {"columns": columns, "ignore": ignore}
+    return {option: [name.strip() for name in text.split(",")] for option, text in given.items() if text}
 
 
 def kernel_for(text: str, layout: "DataLayout") -> "Kernel":

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,12 +24,6 @@ TableOutput = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help=".csv, .tsv or .parquet. By default, print."),
 ]
-
-
-class SavedModel(NamedTuple):
-    model: Any
-    layout: "DataLayout"
-    metadata: dict[str, Any]
 
 
 def check_output(output: Path | None, *inputs: Path | None, table: bool = False) -> None:
@@ -54,7 +48,17 @@ def read_training(path: Path, target: str | None, **options: Any) -> "Dataset":
     return dataset
 
 
-def save_model(path: Path, model: Any, layout: "DataLayout", **metadata: Any) -> None:
+def describe_columns(layout: "DataLayout") -> list[str]:
+    """What was made of a table's columns, as lines for the user."""
+    if layout.target_position is None or layout.positions is None:
+        return []
+    names = layout.names or [f"column {position + 1}" for position in layout.positions]
+    coded = ", ".join(f"{names[first]} ({len(words)})" for first, words in layout.categories)
+    target = layout.target_name or f"column {layout.target_position + 1}"
+    return [f"Target: {target}", *([f"Categories: {coded}"] if coded else [])]
+
+
+def save_model(path: Path, model: Any, layout: "DataLayout") -> None:
     """Save a model with what is needed to read test files as its training file was read."""
     import numpy as np
 
@@ -62,11 +66,11 @@ def save_model(path: Path, model: Any, layout: "DataLayout", **metadata: Any) ->
 
     if layout.kind == "vectors" and layout.names:  # so that in Python too, columns out of order are noticed
         model = copy.copy(model)
-        model.feature_names_in_ = np.array(layout.names, object)
-    save(model, path, {"layout": layout._asdict(), **metadata})
+        model.feature_names_in_ = np.array(layout.feature_names, object)
+    save(model, path, {"layout": layout._asdict()})
 
 
-def load_model(path: Path, *kinds: str) -> SavedModel:
+def load_model(path: Path, *kinds: str) -> tuple[Any, "DataLayout"]:
     """A fitted model of one of the named classes, saved by a command or by `beliefmesh.save`."""
     from beliefmesh.formats.data_record import DataLayout
     from beliefmesh.saving import load_with_metadata
@@ -84,7 +88,7 @@ def load_model(path: Path, *kinds: str) -> SavedModel:
     names = vars(model).pop("feature_names_in_", None)  # from here on, the layout matches the columns
     if layout.names is None and names is not None:
         layout = layout._replace(names=list(names))
-    return SavedModel(model, layout, metadata)
+    return model, layout
 
 
 def _layout_of(model: Any) -> "DataLayout":

@@ -10,7 +10,7 @@ import typer
 from beliefmesh.base.errors import InputError
 from beliefmesh.commands import model_files as files
 from beliefmesh.commands.common import Address, Seed, Workers, exit_unless, new_app, open_cluster
-from beliefmesh.commands.kernel_options import KernelText, Target
+from beliefmesh.commands.kernel_options import Columns, Ignore, KernelText, Target, column_options
 from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 from beliefmesh.commands.svm_models import Choices, candidates_for, describe, model_for, read_items
 
@@ -60,6 +60,8 @@ def train(
     test: TestOption = None,
     plot: PlotFile = None,
     target: Target = None,
+    columns: Columns = None,
+    ignore: Ignore = None,
     kernel: KernelText = None,
     cost: Cost = None,
     gamma: Gamma = None,
@@ -90,7 +92,7 @@ def train(
     """
     choices = Choices.among(locals())
     _check_outputs(output, plot, data, test)
-    items, labels, layout = training = read_items(data, target, regression)
+    items, labels, layout = training = read_items(data, target, regression, column_options(columns, ignore))
     model = model_for(choices, items, labels, layout)
     held_out = test and _read_held_out(test, model, layout)
     with open_cluster(workers, address) as model.cluster:
@@ -104,6 +106,8 @@ def tune(
     test: TestOption = None,
     plot: PlotFile = None,
     target: Target = None,
+    columns: Columns = None,
+    ignore: Ignore = None,
     kernel: KernelText = None,
     grid: Annotated[
         list[str] | None,
@@ -134,7 +138,7 @@ def tune(
     from beliefmesh.learners.svm.tuning import best_of, search
 
     _check_outputs(output, plot, data, test)
-    items, labels, layout = training = read_items(data, target, regression)
+    items, labels, layout = training = read_items(data, target, regression, column_options(columns, ignore))
     model = model_for(choices, items, labels, layout)
     held_out = test and _read_held_out(test, model, layout)
     candidates, costs = candidates_for(model, kernel, items, grid or [])
@@ -172,7 +176,7 @@ def predict(
     from beliefmesh.formats.table_writer import write_table
 
     files.check_output(output, model_file, data, table=True)
-    model, layout, _ = files.load_model(model_file, "SVC", "SVR")
+    model, layout = files.load_model(model_file, "SVC", "SVR")
     if scores and _is_regression(model):
         raise InputError("--scores is for classifiers. A regression's prediction is its decision value.")
     items, truth, _ = _read_like(data, model, layout, target)
@@ -217,7 +221,7 @@ def _fit_width(model: Any, items: Any) -> None:
 
 
 def _finish(model: Any, training: Any, held_out: Any, output: Path | None, plot: Path | None) -> None:
-    print(describe(model))
+    print(*files.describe_columns(training.layout), describe(model), sep="\n")
     if output:
         files.save_model(output, model, training.layout)
         print(f"Saved the model to {output}.", file=sys.stderr)

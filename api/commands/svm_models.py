@@ -59,9 +59,9 @@ class Choices:
         return choices
 
 
-def read_items(path: Path, target: str | None, regression: bool) -> "Dataset":
+def read_items(path: Path, target: str | None, regression: bool, columns: dict[str, Any]) -> "Dataset":
     """A training set. Quantities are not taken for classes."""
-    dataset = read_training(path, target, regression=regression)
+    dataset = read_training(path, target, regression=regression, **columns)
     labels: Any = dataset.target
     count = len(set(labels.tolist()))
     if not regression and (labels.dtype.kind == "f" or count > max(_FEW_CLASSES, len(labels) // 5)):

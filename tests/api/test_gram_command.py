@@ -28,7 +28,8 @@ def test_prints_a_table(cli, table):
 def test_writes_npy_on_workers(cli, table, tmp_path, cluster):
     path = tmp_path / "K.npy"
     assert cli("gram", table, "--target", "last", "-o", path, "--dtype", "float32", "--workers", 2)[0] == 0
-    np.testing.assert_allclose(np.load(path), RBF()(X).astype("float32"), rtol=1e-6, strict=True)
+    by_default = RBF(X.std(axis=0) * 2**0.5)
+    np.testing.assert_allclose(np.load(path), by_default(X).astype("float32"), rtol=1e-6, strict=True)
 
 
 def test_libsvm_files_of_different_widths(cli, tmp_path):
@@ -57,7 +58,7 @@ def test_a_column_of_labels_points_to_target(cli, table):
 
 
 def test_mercer(cli, table):
-    output = cli("gram", table, "--target", "kind", "--check")[1]
+    output = cli("gram", table, "--target", "kind", "-k", "rbf", "--check")[1]
     assert "holds" in output and f"Smallest eigenvalue: {np.linalg.eigvalsh(RBF()(X))[0]:.6g}" in output
 
 

@@ -208,6 +208,7 @@ COMMANDS = [
     ("infer", EXAMPLES / "grid.uai", "--method", "bp"),
     ("info", EXAMPLES / "sprinkler.bif", "--shards", 2),
     ("svm", "train", EXAMPLES / "seeds.csv"),
+    ("gp", "fit", EXAMPLES / "ovens.csv"),
     ("gram", EXAMPLES / "seeds.csv", "--target", "variety"),
 ]
 

@@ -175,12 +175,64 @@ def test_classes_that_only_seem_to_be_misspelt(saved):
 
 
 def test_columns_of_text_that_cannot_be_features(saved):
-    with pytest.raises(bm.FormatError, match="'kind' and 'note' both hold text"):
+    with pytest.raises(bm.FormatError, match="--ignore 'kind'"):
         read_dataset(saved("x,kind,note\n1,a,checked\n2,b,new\n"))
     with pytest.raises(bm.FormatError, match="a header, but no rows"):
         read_dataset(saved("length,width,kind\n"))
-    with pytest.raises(bm.FormatError, match="column 'note': 'checked' is not a number"):
+    with pytest.raises(bm.FormatError, match="Column 'note' has 2 different texts"):
         read_dataset(saved("x,price,note\n1,2,checked\n2,,new\n"), regression=True, missing_targets=True)
+
+
+PLANS = "age,plan,member,churn\n" + "1,pro,TRUE,no\n2,basic,FALSE,yes\n3,plus,TRUE,no\n" * 2
+
+
+def test_categories_are_coded_as_in_training(saved):
+    train = read_dataset(saved(PLANS))
+    assert train.layout.feature_names == ["age", "plan=basic", "plan=plus", "plan=pro", "member=TRUE"]
+    assert train.items[:2].tolist() == [[1, 0, 0, 1, 1], [2, 1, 0, 0, 0]]
+    layout = DataLayout(**json.loads(json.dumps(train.layout._asdict())))
+    for content in ("member,plan,age\nFalse,Plus,7\n", "7,plus,FALSE\n", "7,plus,FALSE,no\n"):
+        assert read_dataset(saved(content), like=layout).items.tolist() == [[7, 0, 1, 0, 0]]
+    with pytest.warns(UserWarning, match="line 2.*never saw 'gold'"):
+        unseen = read_dataset(saved("age,plan,member\n7,gold,TRUE\n"), like=layout)
+    assert unseen.items.tolist() == [[7, 1 / 3, 1 / 3, 1 / 3, 1]]
+    assert read_dataset(saved(PLANS), ignore=["plan"]).layout.names == ["age", "member"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (PLANS + "4,,TRUE,no\n", "line 8.*'plan'.*missing"),
+        (PLANS + "4,Pro,TRUE,no\n5,pro,TRUE,no\n", "line 8.*look alike"),
+        ("plan,age,churn\n" + "pro,1,0\nplus,2,1\n" * 2, "could be column 'plan' or 'churn'"),
+        ("mass,age,y\n" + "".join(f"{n % 11} kg,1,a\n" for n in range(44)), "'0 kg' is not a number"),
+        ("cap,odour,kind\n" + "flat,mild,a\nbell,foul,b\n" * 4, "may be a header"),
+    ],
+)
+def test_doubtful_categories_are_refused(saved, content, message):
+    with pytest.raises(bm.FormatError, match=message):
+        read_dataset(saved(content))
+
+
+def test_remarks_and_dates_are_not_taken_for_the_target(saved):
+    layout = read_dataset(saved("x,kind,note\n1,a,checked\n2,b,checked\n3,b,checked\n")).layout
+    assert (layout.names, layout.target_name) == (["x"], "kind")
+    assert read_dataset(saved("sales,when\n1,2020-01-01\n2,2020-02-01\n"), regression=True).target[1] == 2
+
+
+def test_accents_are_encoded_one_way(saved):
+    for content, name in (
+        ("a\tcafe\u0301 noir\nb\ttea\n", "t.txt"),
+        ("label,text\na,cafe\u0301 noir\n", "t.csv"),
+    ):
+        assert read_dataset(saved(content, name)).items[0] == "caf\xe9 noir"
+
+
+def test_identifiers_are_not_features(saved):
+    path = saved("PassengerId,shop_id,acid,y\n1,5,1,a\n2,5,2,a\n3,6,3,b\n")
+    with pytest.warns(UserWarning, match="'PassengerId' only identifies"):
+        assert read_dataset(path).layout.names == ["shop_id", "acid"]
+    assert read_dataset(path, columns=["PassengerId"]).items.tolist() == [[1], [2], [3]]
 
 
 def test_a_tu_folder_whose_edges_were_lost(saved, tmp_path):
