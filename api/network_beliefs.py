@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from beliefmesh.base.execution import Executor
 from beliefmesh.formats import network_ids as ids
 from beliefmesh.formats.network_graph import BlockGraph
-from beliefmesh.formats.network_labels import Known
+from beliefmesh.formats.network_labels import Known, class_values
 from beliefmesh.formats.network_store import Slice, Store
 from beliefmesh.formats.table_writer import Columns
 from beliefmesh.models.network.calibration import Calibration, calibrate, softmax
@@ -88,12 +88,3 @@ class Readout:
         labelled = np.flatnonzero(classes >= 0)[::step]
         totals = self._totals(block)[labelled] - self.model.prior_messages(classes[labelled])
         return decode(totals, count), classes[labelled]
-
-
-def class_values(names: list[str]) -> list[Any]:
-    """Classes as integers if that is how all are written."""
-    try:
-        numbers = [int(name) for name in names if len(name) <= 18]
-    except ValueError:
-        return names
-    return numbers if list(map(str, numbers)) == names else names

@@ -16,7 +16,8 @@ from beliefmesh.formats.table import PARQUET_SUFFIXES
 from beliefmesh.formats.table_writer import Columns
 from beliefmesh.formats.text import suffix_of
 from beliefmesh.models.network.generators import Integers, SyntheticNetwork, sparse_ids
-from beliefmesh.network_placement import place, shared_workshop
+from beliefmesh.network_folders import shared_workshop
+from beliefmesh.network_placement import place
 from beliefmesh.scheduler.bp.method import LoopyBP
 
 _NODES_AT_ONCE = 1 << 22

@@ -1,7 +1,8 @@
 """The forms in which `propagate` takes a network and its labels: files, arrays, matrices and graphs."""
 
-import os
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.errors import InputError
 from beliefmesh.formats import network_ids as ids
+from beliefmesh.formats.network_build import build_graph
 from beliefmesh.formats.network_edges import (
     AUTO,
     Edges,
@@ -22,18 +24,20 @@ from beliefmesh.formats.network_edges import (
     read_edges,
 )
 from beliefmesh.formats.network_graph import BlockGraph, is_stored_graph, open_graph
-from beliefmesh.formats.network_labels import TableSource, table_sources
-from beliefmesh.formats.network_location import Location
+from beliefmesh.formats.network_labels import TableSource, class_values, table_sources
+from beliefmesh.formats.network_location import Location, is_path
+from beliefmesh.formats.network_store import Workshop
 from beliefmesh.formats.table import Table
 
 _STORED_BYTES_PER_EDGE = 4
+_MOST_TYPED_NODES = 100_000  # a program wrote any larger network, and its ids mean what they say
 
 
 class EdgeInput(NamedTuple):
     """Either `sources` or a `stored` graph. `size` is the bytes in its files.
 
     A matrix or a graph object lists its `added` nodes as self-loops, so that those in no edge are kept.
-    A graph object's `nodes` have the numbers in `order`.
+    A graph object's `nodes` have the numbers in `order`. Ids that are `maybe_typed` may have slips in them.
     """
 
     sources: Sequence[EdgeSource] = ()
@@ -43,6 +47,18 @@ class EdgeInput(NamedTuple):
     added: int = 0
     nodes: NDArray[np.object_] | None = None
     order: NDArray[np.int32] | None = None
+    maybe_typed: bool = False
+
+    def graph(self, workshop: Workshop) -> BlockGraph:
+        if self.stored:
+            return self.stored
+        graph = build_graph(self.sources, *workshop)
+        if self.maybe_typed and graph.summary.id_kind == ids.TEXT and graph.nodes <= _MOST_TYPED_NODES:
+            names = (name for block in graph.blocks for name in graph.columns["ids"][block].to_pylist())
+            if twins := ids.lookalikes(names):
+                warnings.warn(f"{twins} look alike, but are taken as two nodes.", stacklevel=5)
+        loops = graph.summary.self_loops - self.added
+        return replace(graph, summary=graph.summary._replace(self_loops=loops))
 
 
 class KnownInput(NamedTuple):
@@ -52,9 +68,10 @@ class KnownInput(NamedTuple):
     location: Location | None = None
     value_for_name: Mapping[str, Any] | None = None
 
-
-def is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+    def class_values(self, names: list[str]) -> list[Any]:
+        if self.value_for_name is None:
+            return class_values(names)
+        return [self.value_for_name.get(name, name) for name in names]
 
 
 def edge_input(edges: Any, wanted: Wanted, filesystem: Any, labels: Location | None) -> EdgeInput:
@@ -65,12 +82,13 @@ def edge_input(edges: Any, wanted: Wanted, filesystem: Any, labels: Location | N
         if location.is_folder() and is_stored_graph(location):
             if wanted != Wanted():
                 raise InputError(
-                    f"{location} is a stored graph, whose columns and weights are already chosen."
+                    f"{location} is a stored graph, whose columns, ids and weights are already chosen."
                 )
             graph = open_graph(location)
             return EdgeInput(stored=graph, location=location, size=_STORED_BYTES_PER_EDGE * graph.edges)
         files = [(file, size) for file, size in location.parts() if file != labels or file == location]
-        return EdgeInput(file_sources(files, wanted), location=location, size=sum(size for _, size in files))
+        sources, size = file_sources(files, wanted), sum(size for _, size in files)
+        return EdgeInput(sources, location=location, size=size, maybe_typed=not wanted.text_ids)
     if hasattr(edges, "tocoo"):
         return _from_matrix(edges, wanted)
     if hasattr(edges, "adjacency"):

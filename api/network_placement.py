@@ -1,47 +1,15 @@
-"""Where a network job's work and files go, and which shard owns each node."""
+"""Which shard owns each node of a network."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefmesh.base.errors import ClusterError
-from beliefmesh.base.execution import Executor
-from beliefmesh.formats.network_build import run_stage
 from beliefmesh.formats.network_graph import BlockGraph, columns_from, put_checked
-from beliefmesh.formats.network_location import Location
-from beliefmesh.formats.network_store import FolderStore, Store
+from beliefmesh.formats.network_store import Store, Workshop, run_stage
 from beliefmesh.scheduler import partition
-
-SCRATCH_PREFIX = "_beliefmesh-scratch-"
-
-
-class Workshop(NamedTuple):
-    """Who runs the stages before and after BP, and where they keep their arrays."""
-
-    store: Store
-    executor: Executor
-
-
-@contextmanager
-def shared_workshop(
-    executor: Executor, parent: Location | None, others: Sequence[Location] = ()
-) -> Iterator[Workshop]:
-    """A scratch folder in `parent` or with the temporary files, once all workers see it and the `others`."""
-    with (parent or Location.of(tempfile.gettempdir())).temporary_folder(SCRATCH_PREFIX) as folder:
-        for location in (*others, folder) if executor.distributed else ():
-            arguments = [(location.path, location.filesystem)] * executor.workers
-            with closing(executor.spawn(Location, arguments)) as probes:
-                if blind := probes.call("exists").count(False):
-                    raise ClusterError(
-                        f"{blind} of {executor.workers} workers cannot see {location}. The input, the output "
-                        "and the --scratch folder must be on storage that all nodes share."
-                    )
-        yield Workshop(FolderStore(folder), executor)
 
 
 class Placement(NamedTuple):

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,9 +13,9 @@ from numpy.typing import NDArray
 from beliefmesh.base.budget import format_size, require_memory
 from beliefmesh.base.errors import ClusterError
 from beliefmesh.base.execution import Executor, WorkerGroup
-from beliefmesh.formats.network_build import run_stage
-from beliefmesh.formats.network_store import slices_by_block
-from beliefmesh.network_placement import Placement, Workshop
+from beliefmesh.formats.network_location import Location
+from beliefmesh.formats.network_store import Workshop, run_stage, slices_by_block
+from beliefmesh.network_placement import Placement
 from beliefmesh.network_shards import Model, ShardPlan, Survey
 from beliefmesh.scheduler.bp import in_memory
 from beliefmesh.scheduler.bp.checkpoint import Checkpoints
@@ -56,8 +55,7 @@ def survey_shards(
 class Solver:
     method: LoopyBP
     executor: Executor
-    checkpoint: str | os.PathLike[str] | None
-    resume: bool
+    checkpoint: Location | None
 
     @property
     def shards(self) -> int:
@@ -103,7 +101,7 @@ class Solver:
             return None
         job = (plan.graph.identity(), model.matrix.round(10).tolist(), model.certainty, plan.scale_by_degree)
         fingerprint = hashlib.sha256(repr(job).encode()).hexdigest()
-        return Checkpoints(self.checkpoint, fingerprint, self.method.checkpoint_interval, self.resume)
+        return Checkpoints(self.checkpoint.path, fingerprint, self.method.checkpoint_interval, False)
 
     def _check_room(self, plans: Sequence[ShardPlan], surveys: Sequence[Survey], width: int) -> None:
         per_edge = _BYTES_PER_EDGE + 2 * width * (4 + self.settings.dtype.itemsize)

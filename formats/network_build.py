@@ -6,21 +6,19 @@ on the input alone, so the graph is the same on any number of workers.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError, InputError, TooLargeError
 from beliefmesh.base.execution import Executor
-from beliefmesh.base.progress import Progress
 from beliefmesh.formats import network_ids as ids
-from beliefmesh.formats.network_edges import Edges, EdgeSource
+from beliefmesh.formats.network_edges import Doubt, Edges, EdgeSource
 from beliefmesh.formats.network_graph import BlockGraph, Summary, columns_from, put_checked
-from beliefmesh.formats.network_store import Slice, Store, slices_by_block
+from beliefmesh.formats.network_store import Slice, Store, run_stage, slices_by_block
 
-T = TypeVar("T")
 Cuts = NDArray[np.int64]
 Weights = NDArray[np.float64] | None
 
@@ -36,6 +34,8 @@ class _Chunk(NamedTuple):
     rows: int
     sample: ids.Ids
     weighted_by_origin: dict[str, bool]
+    doubt: Doubt | None
+    strays: list[FormatError | None]  # one for each batch with text ids
 
 
 class _Block(NamedTuple):
@@ -45,22 +45,14 @@ class _Block(NamedTuple):
     tally_cuts: Cuts
 
 
-def run_stage(
-    label: str, executor: Executor, task: Callable[..., T], items: Iterable[Any], count: int, *common: Any
-) -> list[T]:
-    with Progress(label, count) as progress:
-        results = []
-        for result in executor.map(task, items, *common):
-            results.append(result)
-            progress.advance()
-        return results
-
-
 def build_graph(sources: Sequence[EdgeSource], store: Store, executor: Executor) -> BlockGraph:
     """Repeats of an edge, in either direction, become one edge with the sum of their weights."""
     read = run_stage("Reading edges", executor, _read, enumerate(sources), len(sources), store)
     chunks = [chunk for own in read for chunk in own]
     weighted, names = _is_weighted(chunks), [chunk.name for chunk in chunks]
+    strays = [stray for chunk in chunks for stray in chunk.strays]
+    if strays and strays[0] and all(strays):
+        raise strays[0]
     kind, splitters = _choose_splitters(chunks)
     blocks = len(splitters) + 1
 
@@ -93,7 +85,10 @@ def build_graph(sources: Sequence[EdgeSource], store: Store, executor: Executor)
     heaviest = max(block.heaviest or 0.0 for block in merged) if weighted else None
     checksums = [{**a, **b.checksums, **c} for a, b, c in zip(id_sums, merged, degree_sums, strict=True)]
     summary = Summary(kind, splitters, list(node_counts), edge_counts, heaviest, repeats, self_loops)
-    return BlockGraph(summary, columns_from(store, "block", checksums))
+    graph = BlockGraph(summary, columns_from(store, "block", checksums))
+    if (doubt := chunks[0].doubt) and graph.edges > 1 and all(graph.degree(end) == 1 for end in doubt.ends):
+        raise doubt.error()
+    return graph
 
 
 def _read(item: tuple[int, EdgeSource], store: Store) -> list[_Chunk]:
@@ -108,17 +103,21 @@ def _read(item: tuple[int, EdgeSource], store: Store) -> list[_Chunk]:
         if isinstance(ends, np.ndarray):  # the lowest id decides which kinds can hold them all
             sampled = np.append(sampled, ends.argmin())
         origins = {batch.origin: batch.weights is not None for batch in batches}
-        chunks.append(_Chunk(name, len(ends) // 2, ids.take(ends, sampled), origins))
+        strays = [b.stray for b in batches if ids.TEXT in (ids.kind_of(b.first), ids.kind_of(b.second))]
+        chunks.append(
+            _Chunk(name, len(ends) // 2, ids.take(ends, sampled), origins, batches[0].doubt, strays)
+        )
     return chunks
 
 
 def _in_chunks(batches: Iterable[Edges]) -> Iterator[list[Edges]]:
     chunk, room = [], _CHUNK_ROWS
-    for first, second, weights, origin in batches:
+    for first, second, weights, *notes in batches:
         start = 0
         while start < len(first):
             rows = slice(start, min(start + room, len(first)))
-            chunk.append(Edges(first[rows], second[rows], None if weights is None else weights[rows], origin))
+            own_weights = None if weights is None else weights[rows]
+            chunk.append(Edges(first[rows], second[rows], own_weights, *notes))
             start, room = rows.stop, room - (rows.stop - start)
             if not room:
                 yield chunk

@@ -3,6 +3,7 @@
 import json
 import secrets
 import zlib
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.base.execution import Executor
+from beliefmesh.formats.network_ids import cuts_of
 from beliefmesh.formats.network_location import Location
 from beliefmesh.formats.network_store import Array, FolderStore, Store, checksum
 from beliefmesh.formats.text import reading
@@ -115,6 +117,11 @@ class BlockGraph:
         column = self.columns[name]
         places = {block: nodes[cuts[block] : cuts[block + 1]] - self.starts[block] for block in touched}
         return np.concatenate([column[block].take(rows, axis=0) for block, rows in places.items()])
+
+    def degree(self, node: str) -> float:
+        """Of a node that the graph has, by its text id."""
+        block = bisect_right(self.summary.splitters, node)
+        return float(self.columns["degrees"][block][cuts_of(self.columns["ids"][block], [node])[1]])
 
     def identity(self) -> list[Any]:
         """The same for the same edges, wherever they are stored and however they are partitioned."""

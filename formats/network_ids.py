@@ -2,22 +2,33 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from beliefmesh.base.errors import FormatError
+from beliefmesh.formats.cells import MISSING_NUMBERS, folded
 from beliefmesh.formats.table import Table
 from beliefmesh.formats.table_values import as_numpy, first_true
+from beliefmesh.formats.text import quoted
 
 Ids = Any
 TEXT = "text"
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,19})$"
-_WHOLE_FLOAT = r"^-?([0-9]{1,15}\.0+|[0-9]\.[0-9]{18}e\+(0[0-9]|1[0-4]))$"  # as pandas and NumPy save them
+# As pandas, R and NumPy save whole numbers. From 1e11 a spreadsheet rounds them, and only NumPy's are exact.
+_WHOLE_FLOAT = (
+    r"^-?((0|[1-9][0-9]{0,14})(\.0+)?|[0-9](\.[0-9]+)?[eE]\+(0[0-9]|10)|[0-9]\.[0-9]{18}e\+1[1-4])$"
+)
+_ROUNDED = r"^-?[0-9][.,][0-9]+[eE]\+[1-9][0-9]$"
+_NO_VALUE = r"^(?i:" + "|".join(map(re.escape, MISSING_NUMBERS)) + r"|-?inf|#[A-Z/0]+[!?])$"
+_LARGEST_EXACT_FLOAT = 2**53
+_STRAY_SHARE, _FEWEST_NUMBERS = 0.01, 3
 _SPARSEST_TABLE = 4  # a table over the range of the ids beats sorting up to this many slots for each
 
 
@@ -25,25 +36,63 @@ def kind_of(ids: Ids) -> str:
     return ids.dtype.name if isinstance(ids, np.ndarray) else TEXT
 
 
-def read_ids(table: Table, column: int) -> Ids:
+def read_ids(table: Table, column: int, as_text: bool = False) -> Ids:
     """Integers if all cells are whole numbers, and else text. An empty cell is an error."""
     values = table.columns[column]
-    if pa.types.is_integer(values.type) and not values.null_count:
-        if values.type == pa.uint64():
+    if not as_text:
+        if values.type == pa.uint64() and not values.null_count:
             return as_numpy(values, np.uint64)
-        return as_numpy(values.cast(pa.int64()), np.int64)
-    if (integers := table.integers(column)) is not None:
-        return integers
+        if not pa.types.is_floating(values.type) and (integers := table.integers(column)) is not None:
+            return integers
     text = table.text(column)
     if text.null_count:
         raise table.error(first_true(text.is_null()) or 0, column, "The node's id is missing.")
-    if _all_match(text, _PLAIN_INTEGER):
+    if not as_text:
         with suppress(pa.ArrowInvalid):
-            return as_numpy(text.cast(pa.uint64()), np.uint64)
-    if _all_match(text, _WHOLE_FLOAT) or pa.types.is_floating(values.type):
-        with suppress(pa.ArrowInvalid):
-            return as_numpy(text.cast(pa.float64()).cast(pa.int64()), np.int64)
+            if pa.types.is_floating(values.type):
+                _refuse_rounded(table, column, pc.greater_equal(pc.abs(values), float(_LARGEST_EXACT_FLOAT)))
+                return as_numpy(values.cast(pa.int64()), np.int64)
+            if _all_match(text, _PLAIN_INTEGER):
+                return as_numpy(text.cast(pa.uint64()), np.uint64)
+            if _all_match(text, _WHOLE_FLOAT):
+                return as_numpy(text.cast(pa.float64()).cast(pa.int64()), np.int64)
     return text.cast(pa.large_string()).combine_chunks()
+
+
+def find_stray(table: Table, column: int, text: pa.Array) -> FormatError | None:
+    """The error to give for a rare word among numbers, which is more likely a broken row than a node.
+
+    A mark for a missing value, or a rounded number, is refused at once.
+    """
+    if table.kind(column) != "number":
+        return None
+    _refuse_rounded(table, column, pc.match_substring_regex(text, _ROUNDED))
+
+    def error_at(row: int) -> FormatError:
+        cause = f"The ids are numbers, but {quoted(text[row].as_py())} is not."
+        return table.error(row, column, f"{cause} If it is a node, use --text-ids.")
+
+    if (row := first_true(pc.match_substring_regex(text, _NO_VALUE))) is not None:
+        raise error_at(row)
+    words = pc.invert(pc.match_substring_regex(text, r"^-?[0-9][0-9.]*$"))
+    rare = words.true_count <= min(max(1, _STRAY_SHARE * len(text)), len(text) - _FEWEST_NUMBERS)
+    return error_at(row) if rare and (row := first_true(words)) is not None else None
+
+
+def _refuse_rounded(table: Table, column: int, rounded: pa.Array) -> None:
+    if (row := first_true(rounded)) is not None:
+        cause = f"The id {table.columns[column][row]} has been rounded, so different nodes may share it."
+        raise table.error(row, column, f"{cause} Keep ids as integers or text.")
+
+
+def lookalikes(names: Iterable[str]) -> str | None:
+    """The first two names that may be one, typed in two ways, as words for a message."""
+    first_spelling: dict[str, str] = {}
+    for name in names:
+        if (other := first_spelling.setdefault(folded(name).rstrip("."), name)) != name:
+            show = ascii if normalize("NFC", other) == normalize("NFC", name) else repr
+            return f"{show(other)} and {show(name)}"
+    return None
 
 
 def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:

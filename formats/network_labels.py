@@ -9,23 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError, InputError, suggest
-from beliefmesh.base.execution import Executor
 from beliefmesh.formats import network_ids as ids
 from beliefmesh.formats.cells import folded
-from beliefmesh.formats.network_build import run_stage
 from beliefmesh.formats.network_edges import grouped
 from beliefmesh.formats.network_graph import BlockGraph, columns_from, put_checked
 from beliefmesh.formats.network_location import Location
-from beliefmesh.formats.network_store import Array, Slice, Store, slices_by_block
+from beliefmesh.formats.network_store import Array, Slice, Store, Workshop, run_stage, slices_by_block
 from beliefmesh.formats.table import Table, scan_table
+from beliefmesh.formats.table_values import first_true
 from beliefmesh.formats.text import quoted
 
 MOST_CLASSES = 1000
 _NODE_NAMES = ("node", "id", "node_id", "nodeid", "vertex")
 _LABEL_NAMES = ("label", "class", "category", "target", "community")
+_UNKNOWN = r"^(NA|<NA>|\?|(?i:#?n/a|nan|null))$"
 
 TableSource = Callable[[], Iterable[Table]]
 
@@ -61,16 +62,17 @@ def _scan_files(files: Sequence[Location]) -> Iterator[Table]:
 def attach_known(
     graph: BlockGraph,
     sources: Sequence[TableSource],
-    place: tuple[Store, Executor],
+    workshop: Workshop,
     *,
     priors: bool,
     classes: list[str] | None,
+    from_files: bool,
 ) -> tuple[BlockGraph, Known]:
     """The graph with a column "classes", which is -1 for other nodes, and for priors one called "priors".
 
     Without given `classes`, they are those of the priors, or of the labelled nodes that the graph has.
     """
-    store, executor = place
+    store, executor = workshop
     read = run_stage(
         "Reading labels", executor, _read, enumerate(sources), len(sources), graph, store, priors
     )
@@ -93,6 +95,8 @@ def attach_known(
 
     labelled, known = match(_common_classes(tasks) if priors else _all_classes(tasks))
     used = [name for name, count in zip(known.classes, known.counts, strict=True) if count or priors]
+    if from_files and (twins := ids.lookalikes(used)):
+        raise FormatError(tasks[0].files[0], f"Are {twins} one class? Write them alike, or rename one.")
     if classes and (missing := [name for name in used if name not in classes]):
         raise InputError(
             f"The compatibility matrix has no class {missing[0]!r}. {suggest(missing[0], classes)}"
@@ -107,14 +111,13 @@ def _all_classes(tasks: Sequence[_Rows]) -> list[str]:
     return sorted(names, key=int) if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names) else names
 
 
-def check_spellings(classes: Sequence[str], origin: Location) -> None:
-    """Refuse classes that may be one, typed in two ways."""
-    first_spelling: dict[str, str] = {}
-    for name in classes:
-        if (other := first_spelling.setdefault(folded(name).rstrip("."), name)) != name:
-            raise FormatError(
-                origin, f"Are {other!r} and {name!r} one class? Write them alike, or rename one."
-            )
+def class_values(names: list[str]) -> list[Any]:
+    """Classes as integers if that is how all are written."""
+    try:
+        numbers = [int(name) for name in names if len(name) <= 18]
+    except ValueError:
+        return names
+    return numbers if list(map(str, numbers)) == names else names
 
 
 def _check_count(classes: int, origin: str) -> None:
@@ -169,13 +172,25 @@ def _parse(table: Table, id_kind: str, priors: bool) -> _Batch:
     if priors:
         (classes, values), rows = _probabilities(table, node), np.arange(len(table))
     else:
-        classes, values = [], table.text(_label_column(table, node)).cast(pa.large_string()).combine_chunks()
+        classes, values = [], _labels(table, _label_column(table, node))
         rows = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
-    given = ids.take(ids.read_ids(table, node), rows)
+    given = ids.take(ids.read_ids(table, node, as_text=id_kind == ids.TEXT), rows)
     fit = ids.fitting(given, id_kind)
     lines = np.concatenate([np.asarray(run) for run in table.line_runs])[rows[fit]]
     nodes, example = ids.as_kind(ids.take(given, fit), id_kind), ids.item(given, 0) if len(rows) else None
     return _Batch(nodes, ids.take(values, rows[fit]), lines, str(table.path), classes, len(rows), example)
+
+
+def _labels(table: Table, column: int) -> pa.Array:
+    """Null where the class is unknown, however a program wrote that. pandas also turns 1 into 1.0."""
+    text = table.text(column)
+    if table.separator:
+        if table.kind(column) == "text" and (row := first_true(pc.match_like(text, "NA"))) is not None:
+            raise table.error(row, column, "Is 'NA' a class, or unknown? Rename it, or leave the cell empty.")
+        text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
+        if pc.any(unknown := pc.match_substring_regex(text, _UNKNOWN)).as_py():
+            text = pc.if_else(unknown, None, text)
+    return text.cast(pa.large_string()).combine_chunks()
 
 
 def _label_column(table: Table, node: int) -> int:
@@ -191,6 +206,7 @@ def _label_column(table: Table, node: int) -> int:
 def _probabilities(table: Table, node: int) -> tuple[list[str], NDArray[np.float64]]:
     """The classes, and each row's probabilities. A file that `propagate` wrote can be read back."""
     columns = [i for i, name in enumerate(table.names) if i != node and name and folded(name) != "label"]
+    columns = [i for i in columns if not (table.has_header and table.kind(i) == "text")]  # remarks
     names = [table.names[i] if table.has_header else str(place) for place, i in enumerate(columns)]
     if all(name.startswith("p_") for name in names):
         names = [name[2:] for name in names]

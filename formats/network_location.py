@@ -59,6 +59,10 @@ class Location:
     def is_folder(self) -> bool:
         return self._info().type == fs.FileType.Directory
 
+    def is_device(self) -> bool:
+        """Whether this is such as /dev/stdout, beside which nothing can be written."""
+        return self.filesystem is None and self.parent.path in ("/dev", "/dev/fd")
+
     def _info(self) -> Any:
         with reading(self.path):
             return self.system.get_file_info(self.path)
@@ -117,6 +121,10 @@ class Location:
     def delete(self) -> None:
         with suppress(OSError, FormatError):
             (self.system.delete_dir if self.is_folder() else self.system.delete_file)(self.path)
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
 
 
 def _is_hidden(relative_path: str) -> bool:

@@ -1,11 +1,11 @@
-"""Named arrays that one stage of a job leaves for the next: in memory, or as .npy files in a folder."""
+"""A job's stages, and the named arrays that each leaves for the next: in memory, or as .npy files."""
 
 import math
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 
 from beliefmesh.base.budget import require_memory
 from beliefmesh.base.errors import FormatError
+from beliefmesh.base.execution import Executor
+from beliefmesh.base.progress import Progress
 from beliefmesh.formats.network_ids import concatenate
 from beliefmesh.formats.network_location import Location
 from beliefmesh.formats.text import reading
 
+T = TypeVar("T")
 Array = Any
 """A NumPy array of numbers, or an Arrow array of large strings."""
 
@@ -124,6 +127,24 @@ class FolderStore(Store):
         for file in self.folder.children():
             if file.name.startswith(prefix):
                 file.delete()
+
+
+class Workshop(NamedTuple):
+    """Who runs the stages before and after BP, and where they keep their arrays."""
+
+    store: Store
+    executor: Executor
+
+
+def run_stage(
+    label: str, executor: Executor, task: Callable[..., T], items: Iterable[Any], count: int, *common: Any
+) -> list[T]:
+    with Progress(label, count) as progress:
+        results = []
+        for result in executor.map(task, items, *common):
+            results.append(result)
+            progress.advance()
+        return results
 
 
 def _as_numbers(array: Array) -> list[NDArray[Any]]:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.base.execution import Executor
 from beliefmesh.formats.cells import folded
-from beliefmesh.formats.network_build import run_stage
 from beliefmesh.formats.network_location import Location
-from beliefmesh.formats.table import read_table
+from beliefmesh.formats.network_store import run_stage
+from beliefmesh.formats.table import Table, read_table
 from beliefmesh.formats.table_writer import Columns, check_table_path, write_table
 from beliefmesh.formats.text import check_writable, suffix_of
 
@@ -29,19 +29,30 @@ def read_compatibility(file: Location) -> tuple[list[str] | None, NDArray[np.flo
         corner = table.text(0)[0].as_py()
         if len(table.names) < len(table) or corner is None:  # the classes are numbers
             table = read_table(file.path, header=True, filesystem=file.filesystem)
-    size, named_rows = len(table), len(table.names) == len(table) + 1
-    if len(table.names) != size + named_rows:
-        cause = f"A compatibility matrix is square, but this has {size} rows and {len(table.names)} columns."
+    names, entries = _matrix_columns(table)
+    if (size := len(table)) != len(entries):
+        cause = f"A compatibility matrix is square, but this is {size} by {len(entries)}."
         raise FormatError(file, cause)
-    columns = list(table.names[named_rows:]) if table.has_header else None
-    rows = [name or "" for name in table.text(0).to_pylist()] if named_rows else columns
+    columns = [table.names[column] for column in entries] if table.has_header else None
+    rows = columns if names is None else [name or "" for name in table.text(names).to_pylist()]
     if rows and columns and set(columns) != set(rows):
         spelling = {folded(name): name for name in rows}
         columns = [spelling.get(folded(name), name) for name in columns]
     if rows and (len(set(rows)) < size or sorted(rows) != sorted(columns or rows)):
         raise FormatError(file, "The rows and the columns must name the same classes, each once.")
     order = [columns.index(name) for name in rows] if rows and columns else range(size)
-    return rows, np.stack([table.numbers(named_rows + column) for column in order], axis=1)
+    return rows, np.stack([table.numbers(entries[column]) for column in order], axis=1)
+
+
+def _matrix_columns(table: Table) -> tuple[int | None, list[int]]:
+    """The column that names the rows, if any, and those of the entries. Other text is remarks."""
+    text = [column for column in range(len(table.names)) if table.kind(column) == "text"]
+    numbers = [column for column in range(len(table.names)) if column not in text]
+    if len(numbers) == len(table) + 1 and 0 not in text:
+        return 0, numbers[1:]
+    headings = {folded(table.names[column]) for column in numbers}
+    naming = (c for c in text if folded(table.text(c)[0].as_py() or "") in headings)
+    return next(naming, 0 if 0 in text else None), numbers
 
 
 def is_folder_name(target: Location) -> bool:

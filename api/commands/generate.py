@@ -1,41 +1,37 @@
 """`beliefmesh generate`: a synthetic network with known classes, made by the workers."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from beliefmesh.base.errors import InputError
 from beliefmesh.commands.common import Address, Seed, Workers, new_app, open_cluster
-from beliefmesh.commands.propagate import Partitioner, Scratch, Shards
+from beliefmesh.commands.propagate import Partitioner, Scratch, Shards, option
 
 app = new_app()
-
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
 
 
 @app.command(no_args_is_help=True)
 def main(
     kind: Annotated[str, typer.Argument(metavar="KIND", help="grid, regular, power-law or planted.")],
-    nodes: Annotated[int, _option("N", "How many nodes.")],
+    nodes: Annotated[int, option("N", "How many nodes.")],
     output: Annotated[
         str,
-        _option("PATH", "A folder for the stored graph, or a .csv, .tsv or .parquet file.", "-o", "--output"),
+        option("PATH", "A folder for the stored graph, or a .csv, .tsv or .parquet file.", "-o", "--output"),
     ],
-    degree: Annotated[float | None, _option("D", "The mean number of neighbours. By default, 10.")] = None,
-    classes: Annotated[int, _option("K", "How many classes the nodes fall into.")] = 2,
+    degree: Annotated[float | None, option("D", "The mean number of neighbours. By default, 10.")] = None,
+    classes: Annotated[int, option("K", "How many classes the nodes fall into.")] = 2,
     homophily: Annotated[
-        float | None, _option("P", "The share of edges within a class. By default, 0.8.")
+        float | None, option("P", "The share of edges within a class. By default, 0.8.")
     ] = None,
-    exponent: Annotated[float | None, _option("X", "Of the power law. By default, 2.5.")] = None,
+    exponent: Annotated[float | None, option("X", "Of the power law. By default, 2.5.")] = None,
     sparse_ids: Annotated[bool, typer.Option("--sparse-ids", help="Scatter the ids over 63 bits.")] = False,
     parts: Annotated[
         bool, typer.Option("--parts", help="Fill the folder with Parquet parts instead.")
     ] = False,
-    labels: Annotated[str | None, _option("FILE", "Also write the classes of some nodes here.")] = None,
-    known: Annotated[float, _option("SHARE", "The share of the nodes in --labels.")] = 0.05,
+    labels: Annotated[str | None, option("FILE", "Also write the classes of some nodes here.")] = None,
+    known: Annotated[float, option("SHARE", "The share of the nodes in --labels.")] = 0.05,
     seed: Seed = None,
     shards: Shards = None,
     partitioner: Partitioner = None,

@@ -13,14 +13,14 @@ from beliefmesh.commands.common import Address, Workers, exit_unless, new_app, o
 app = new_app()
 
 
-def _text(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
+def option(metavar: str, text: str, *names: str, **bounds: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, **bounds)
 
 
-Shards = Annotated[int | None, _text("N", "Into how many parts to cut it. By default, one for each worker.")]
-Partitioner = Annotated[str | None, _text("NAME", "How to cut it: auto, contiguous, metis or streaming.")]
+Shards = Annotated[int | None, option("N", "Into how many parts to cut it. By default, one for each worker.")]
+Partitioner = Annotated[str | None, option("NAME", "How to cut it: auto, contiguous, metis or streaming.")]
 Scratch = Annotated[
-    str | None, _text("FOLDER", "For temporary files that all workers share. By default, beside the output.")
+    str | None, option("FOLDER", "For temporary files that all workers share. By default, beside the output.")
 ]
 
 
@@ -32,42 +32,48 @@ def main(
             metavar="EDGES", help="An edge list (text, CSV or Parquet), a folder of parts, or a stored graph."
         ),
     ],
-    labels: Annotated[str | None, _text("FILE", "Rows of a node and its class.", "--labels")] = None,
+    labels: Annotated[str | None, option("FILE", "Rows of a node and its class.", "--labels")] = None,
     priors: Annotated[
-        str | None, _text("FILE", "Instead: rows of a node and a probability for each class.", "--priors")
+        str | None, option("FILE", "Instead: rows of a node and a probability for each class.", "--priors")
     ] = None,
     homophily: Annotated[
-        float | None, _text("P", "The chance that neighbours agree. By default, estimated.", "--homophily")
+        float | None, option("P", "The chance that neighbours agree. By default, estimated.", "--homophily")
     ] = None,
     compatibility: Annotated[
-        str | None, _text("FILE", "Instead: a symmetric matrix over the classes.", "--compatibility")
+        str | None, option("FILE", "Instead: a symmetric matrix over the classes.", "--compatibility")
     ] = None,
     scale_by_degree: Annotated[bool, typer.Option(help="Weaken the edges of hubs.")] = True,
     columns: Annotated[
-        str | None, _text("A,B", "The names, or numbers from 1, of an edge's two ends.")
+        str | None, option("A,B", "The names, or numbers from 1, of an edge's two ends.")
     ] = None,
-    weight: Annotated[str, _text("COLUMN", "The column of weights, or 'none'.", "--weight")] = "auto",
-    schedule: Annotated[str | None, _text("NAME", "BP: sync, sequential, residual or async.")] = None,
-    damping: Annotated[float | None, _text("X", "BP: the share of the old message that is kept.")] = None,
-    tol: Annotated[float | None, _text("X", "BP: stop when no message changes by more.")] = None,
-    max_iter: Annotated[int | None, _text("N", "BP: the most iterations to run.")] = None,
-    dtype: Annotated[str | None, _text("TYPE", "BP: float64 or float32.")] = None,
+    weight: Annotated[str, option("COLUMN", "The column of weights, or 'none'.", "--weight")] = "auto",
+    header: Annotated[
+        bool | None, typer.Option("--header/--no-header", help="Whether the first row of EDGES holds names.")
+    ] = None,
+    text_ids: Annotated[
+        bool, typer.Option("--text-ids", help="Take ids as text, exactly as written.")
+    ] = False,
+    schedule: Annotated[str | None, option("NAME", "BP: sync, sequential, residual or async.")] = None,
+    damping: Annotated[float | None, option("X", "BP: the share of the old message that is kept.")] = None,
+    tol: Annotated[float | None, option("X", "BP: stop when no message changes by more.")] = None,
+    max_iter: Annotated[int | None, option("N", "BP: the most iterations to run.")] = None,
+    dtype: Annotated[str | None, option("TYPE", "BP: float64 or float32.")] = None,
     workers: Workers = None,
     address: Address = None,
     placement: Annotated[
-        str | None, _text("packed|per-node", "BP: many nodes on each actor, or one.")
+        str | None, option("packed|per-node", "BP: many nodes on each actor, or one.")
     ] = None,
     shards: Shards = None,
     partitioner: Partitioner = None,
     save_graph: Annotated[
-        str | None, _text("FOLDER", "Store the network and its partition for reuse.")
+        str | None, option("FOLDER", "Store the network and its partition for reuse.")
     ] = None,
     scratch: Scratch = None,
-    checkpoint: Annotated[Path | None, _text("FOLDER", "Where a long run saves its state.")] = None,
+    checkpoint: Annotated[Path | None, option("FOLDER", "Where a long run saves its state.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the state in --checkpoint.")] = False,
     output: Annotated[
         str | None,
-        _text("PATH", "Write .csv, .tsv or .parquet, or a folder of Parquet parts.", "-o", "--output"),
+        option("PATH", "Write .csv, .tsv or .parquet, or a folder of Parquet parts.", "-o", "--output"),
     ] = None,
 ) -> None:
     """Label a network from a few known nodes.
@@ -98,6 +104,8 @@ def main(
             scale_by_degree=scale_by_degree,
             columns=None if columns is None else [_column(name) for name in columns.split(",")],
             weight=None if weight.lower() == "none" else _column(weight),
+            header=header,
+            text_ids=text_ids,
             method=method,
             cluster=cluster,
             output=output or STANDARD_OUTPUT,

@@ -11,6 +11,7 @@ import typer
 
 from beliefmesh.base.errors import InputError, suggest
 from beliefmesh.commands.common import Address, Seed, exit_unless, new_app
+from beliefmesh.commands.propagate import option
 from beliefmesh.formats.table_writer import check_table_path, write_table
 from beliefmesh.plots import figures
 from beliefmesh.plots.scaling import scaling as draw
@@ -20,36 +21,28 @@ app = new_app()
 _FEWEST_NODES_TO_PROJECT = 10_000
 
 
-def _option(metavar: str, text: str, *names: str, **bounds: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, **bounds)
-
-
 @app.command()
 def main(
-    graph: Annotated[str, _option("KIND", "grid, regular, power-law or planted.")] = "grid",
-    nodes: Annotated[
-        int, _option("N", "Nodes in all or, in weak scaling, for each worker.", min=4)
-    ] = 500_000,
-    scaling: Annotated[str, _option("A,B", "strong, weak or both.")] = "strong",
-    workers: Annotated[str, _option("N,M", "The numbers of one-thread workers to try.")] = "1,2",
-    schedule: Annotated[str, _option("A,B", "Of sync, sequential, residual and async.")] = "sync,async",
-    placement: Annotated[str, _option("A,B", "Of packed and per-node.")] = "packed",
-    partitioner: Annotated[str, _option("A,B", "Of auto, contiguous, metis and streaming.")] = "auto",
-    latency: Annotated[float, _option("SECONDS", "Make every frame this late.", min=0)] = 0.0,
-    straggler: Annotated[float, _option("X", "Make one shard this many times slower.", min=1)] = 1.0,
-    tol: Annotated[float, _option("X", "Stop when no message changes by more.", min=0)] = 1e-6,
-    max_iter: Annotated[int, _option("N", "The most iterations to run.", min=1)] = 1000,
+    graph: Annotated[str, option("KIND", "grid, regular, power-law or planted.")] = "grid",
+    nodes: Annotated[int, option("N", "Nodes in all or, in weak scaling, for each worker.", min=4)] = 500_000,
+    scaling: Annotated[str, option("A,B", "strong, weak or both.")] = "strong",
+    workers: Annotated[str, option("N,M", "The numbers of one-thread workers to try.")] = "1,2",
+    schedule: Annotated[str, option("A,B", "Of sync, sequential, residual and async.")] = "sync,async",
+    placement: Annotated[str, option("A,B", "Of packed and per-node.")] = "packed",
+    partitioner: Annotated[str, option("A,B", "Of auto, contiguous, metis and streaming.")] = "auto",
+    latency: Annotated[float, option("SECONDS", "Make every frame this late.", min=0)] = 0.0,
+    straggler: Annotated[float, option("X", "Make one shard this many times slower.", min=1)] = 1.0,
+    tol: Annotated[float, option("X", "Stop when no message changes by more.", min=0)] = 1e-6,
+    max_iter: Annotated[int, option("N", "The most iterations to run.", min=1)] = 1000,
     project: Annotated[
         bool, typer.Option("--project", help="Project sync to 1,000 cores and 10 billion edges.")
     ] = False,
-    link_latency: Annotated[float, _option("SECONDS", "Of the projected network.", min=0)] = 2e-4,
-    bandwidth: Annotated[float, _option("GBIT/S", "For each projected worker.", min=1e-6)] = 1.0,
+    link_latency: Annotated[float, option("SECONDS", "Of the projected network.", min=0)] = 2e-4,
+    bandwidth: Annotated[float, option("GBIT/S", "For each projected worker.", min=1e-6)] = 1.0,
     address: Address = None,
     seed: Seed = None,
-    output: Annotated[Path | None, _option("FILE", "Write .csv or .parquet.", "-o", "--output")] = None,
-    plot: Annotated[
-        Path | None, _option("FILE", "Draw to .png, .svg or .pdf. By default, beside -o.")
-    ] = None,
+    output: Annotated[Path | None, option("FILE", "Write .csv or .parquet.", "-o", "--output")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw to .png, .svg or .pdf. By default, beside -o.")] = None,
 ) -> None:
     """Time BP on a synthetic network, for every combination of the listed settings.
 

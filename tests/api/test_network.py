@@ -102,6 +102,12 @@ def test_opposites_that_attract_are_noticed(classes):
     assert result.compatibility.diagonal().max() < 0.15 and np.mean(result.labels == truth) > 0.8
 
 
+def test_a_data_frame_of_compatibilities_may_list_its_rows_in_any_order():
+    frame = pd.DataFrame([[2, 5], [1, 2]], index=["b", "a"], columns=["a", "b"])
+    result = bm.propagate(TREE, {0: "a", 4: "b"}, compatibility=frame)
+    np.testing.assert_allclose(result.compatibility, np.array([[1, 2], [2, 5]]) / 5)
+
+
 def test_one_known_hub_does_not_decide_the_coupling():
     star = [(0, leaf) for leaf in range(1, 200)]
     labels = {0: "a", **{leaf: "b" if leaf % 4 == 0 else "a" for leaf in range(1, 100)}}
@@ -188,9 +194,9 @@ def test_more_shards_than_nodes():
 
 
 def test_a_result_shows_as_a_table():
-    result = bm.propagate(TREE, {0: "<b>", 4: "c"})
-    assert list(result.to_pandas()) == ["node", "label", "p_<b>", "p_c"]
-    assert "&lt;b&gt;" in result._repr_html_() and "<b>" not in result._repr_html_()
+    result = bm.propagate(TREE, {0: "<x>", 4: "c"})
+    assert list(result.to_pandas()) == ["node", "label", "p_<x>", "p_c"]
+    assert "&lt;x&gt;" in result._repr_html_() and "<x>" not in result._repr_html_()
 
 
 def test_stopping_early_warns():
@@ -219,6 +225,7 @@ def test_stopping_early_warns():
         ({"network": sparse.eye_array(2, 3)}, "must be square"),
         ({"network": -sparse.eye_array(5, k=1)}, "edge from 0 to 1: A weight"),
         ({"network": nx.Graph([(1, "1")])}, "both written 1"),
+        ({"network": np.array([[0, 2**62, 0.5]])}, "has been rounded"),
         ({"resume": True}, "checkpoint folder"),
     ],
 )
