@@ -53,6 +53,13 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.hard) + len(self.soft)
 
+    def observing(self, variable: int, state: int) -> "Evidence":
+        """This evidence with one more observation, in place of any that was about that variable."""
+        soft = self.soft
+        if variable in soft:
+            soft = {other: weights for other, weights in soft.items() if other != variable}
+        return Evidence({**self.hard, variable: state}, soft)
+
     def log_likelihood(self, assignment: NDArray[np.integer]) -> float:
         """What the soft evidence adds to the log score of an assignment."""
         if isinstance(self.soft, Likelihoods):

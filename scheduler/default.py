@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.scheduler.exact.methods import LONGEST_SECONDS, JunctionTree
 from beliefmesh.scheduler.exact.plan import Budget, TooWideError
+from beliefmesh.scheduler.joints import asks_for_joint, joint_within
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.result import Result
 from beliefmesh.scheduler.variational.clock import Clock
@@ -39,16 +42,29 @@ class Automatic:
                 with stopping_on_interrupt(clock):
                     result = _exactly(problem, clock) or _approximately(problem, clock)
             except KeyboardInterrupt:  # with no answer yet, make a quick one
-                clock, limit = Clock(_HURRIED_SECONDS), _HURRIED_SECONDS
+                clock, problem = Clock(_HURRIED_SECONDS), replace(problem, time_limit=_HURRIED_SECONDS)
                 result = _approximately(problem, clock)
             if result is not None:
                 return result
-        from beliefmesh.scheduler.bp.method import LoopyBP
+        return by_bp(problem, clock)
 
-        with stopping_on_interrupt(clock, raises=False):
-            return LoopyBP().solve(
-                replace(problem, time_limit=limit and max(clock.left, 1e-3), stop=clock.stop)
-            )
+
+def by_bp(problem: Problem, clock: Clock) -> Result:
+    """The last resort, which takes a model of any size or structure."""
+    from beliefmesh.scheduler.bp.method import LoopyBP
+
+    with stopping_on_interrupt(clock, raises=False):
+        if asks_for_joint(problem) and problem.checkpoint is None and not _is_within_a_factor(problem):
+            return joint_within(by_bp, problem, clock)
+        limit = problem.time_limit and max(clock.left, 1e-3)
+        return LoopyBP().solve(replace(problem, time_limit=limit, stop=clock.stop))
+
+
+def _is_within_a_factor(problem: Problem) -> bool:
+    query = problem.query or ()
+    return any(
+        (np.isin(group.scopes, query).sum(axis=1) == len(query)).any() for group in problem.graph.groups
+    )
 
 
 def _exactly(problem: Problem, clock: Clock) -> Result | None:
@@ -68,9 +84,15 @@ def _exactly(problem: Problem, clock: Clock) -> Result | None:
 def _approximately(problem: Problem, clock: Clock) -> Result | None:
     if problem.checkpoint is not None:  # only BP can save its state
         return None
+    if asks_for_joint(problem):
+        return joint_within(_approximate_marginals, problem, clock)
     from beliefmesh.scheduler.anytime.method import approximate
 
     return approximate(problem, clock, exact_budget(problem).seconds)
+
+
+def _approximate_marginals(problem: Problem, clock: Clock) -> Result:
+    return (is_worth_ordering(problem) and _approximately(problem, clock)) or by_bp(problem, clock)
 
 
 def exact_budget(problem: Problem) -> Budget:

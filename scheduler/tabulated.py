@@ -1,5 +1,6 @@
 """Running any method on a graph with structured factors. Only BP takes them as they are."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -13,12 +14,11 @@ from beliefmesh.nodes.variables import VariableKey
 from beliefmesh.scheduler.bp import discrete
 from beliefmesh.scheduler.bp.forest import first_loop
 from beliefmesh.scheduler.bp.method import LoopyBP
-from beliefmesh.scheduler.default import APPROXIMATE_SECONDS, Automatic, exact_budget, is_worth_ordering
+from beliefmesh.scheduler.default import Automatic, by_bp, exact_budget, is_worth_ordering
 from beliefmesh.scheduler.exact.methods import JunctionTree
 from beliefmesh.scheduler.problem import Method, Problem
 from beliefmesh.scheduler.result import Result
 from beliefmesh.scheduler.variational.clock import Clock
-from beliefmesh.scheduler.variational.rounds import stopping_on_interrupt
 
 _FEW_ENTRIES = 1 << 20  # up to this, the structure saves so little that the usual choice of method stands
 _MOST_ENTRIES_TO_PLAN = 1 << 26
@@ -35,6 +35,7 @@ def solve(method: Method, problem: Problem) -> Result:
 def _solve_by_default(problem: Problem) -> Result:
     """Exact where that fits. Beyond that, a large graph keeps its structure and so gets BP."""
     graph, evidence, entries = problem.graph, problem.evidence, count_entries(problem.graph)
+    clock = Clock(problem.time_limit or math.inf)
     bp_can_be_exact = problem.task != "map" or graph.maximises_exactly()
     if entries <= _FEW_ENTRIES and bp_can_be_exact:
         return _for_user(Automatic().solve(_on_tables(problem)), problem)
@@ -46,8 +47,7 @@ def _solve_by_default(problem: Problem) -> Result:
                 return _for_user(exact.execute(tabled, exact.plan(tabled, budget), budget), problem)
         except TooLargeError:
             pass
-    with stopping_on_interrupt(clock := Clock(APPROXIMATE_SECONDS, counted=True), raises=False):
-        return LoopyBP().solve(replace(problem, stop=clock.stop))
+    return by_bp(problem, clock)
 
 
 def _on_tables(problem: Problem) -> Problem:

@@ -68,7 +68,7 @@ class Estimator:
             self.possible = None  # until one is found, in case of an interrupt
             self.possible = possible_assignment(self.model, self.memory, clock)
 
-    def improve(self, executor: Executor, clock: Clock, task: str, samples: bool) -> None:
+    def improve(self, executor: Executor, clock: Clock, task: str) -> None:
         """Work in ever longer epochs, until time is up or nothing changes any more."""
         seconds = max(_FIRST_EPOCH_SECONDS, 3 * search_seconds(self.model))
         finished, epochs = _FINISHED_IF_COUNTED if clock.counted else _FINISHED, 0
@@ -76,7 +76,9 @@ class Estimator:
             not epochs or self.best.residual_for(task) > finished
         ):
             seconds = clock.left if clock.left < (1 + _EPOCH_GROWTH / 2) * seconds else seconds
-            is_sampled = samples and epochs > 0 and self._deterministic.residual > _FINISHED_IF_COUNTED
+            is_sampled = (
+                task == "marginals" and epochs > 0 and self._deterministic.residual > _FINISHED_IF_COUNTED
+            )
             cutting = np.clip(1.3 - 1.2 * self._bias_share, 0.1, 0.85) if is_sampled else 1.0
             epoch = clock.portion(seconds)
             self._climb(executor, epoch.portion(cutting * seconds))

@@ -25,7 +25,6 @@ _CUTTING_SHARE, _CUTTING_SHARE_IF_COUNTED = 0.2, 0.07  # the most that choosing 
 _FEWEST_SWEEPS = 20
 _DUAL_TOLERANCE, _DUAL_ITERATIONS = 1e-6, 200
 _LONGEST_FIRST_TURN = 60.0
-_UNCUTTABLE = 1e6
 
 
 def approximate(problem: Problem, clock: Clock, exact_seconds: float) -> Result | None:
@@ -69,15 +68,11 @@ def _maximise(
 def _estimate(problem: Problem, model: Tables, cover: Cover, memory: float, clock: Clock) -> Result:
     start = start_by_bp(model, cover, clock.portion(_FIRST_SHARE * clock.left))
     estimator, bounds = Estimator(model, start, memory, problem.seed), None
-    if problem.query is not None:
-        query = problem.graph.num_factors
-        estimator.strengths[slice(*model.factors.scope_offsets[query : query + 2])] = _UNCUTTABLE
     with suppress(KeyboardInterrupt):
         estimator.find_possible(clock.portion(_FIRST_SHARE * clock.left))
         if problem.task == "log_z":
             bounds = _bounds(model, memory, clock.portion(_BOUNDS_SHARE * clock.left))
-        samples = problem.task == "marginals" and problem.query is None
-        estimator.improve(problem.executor, clock, problem.task, samples)
+        estimator.improve(problem.executor, clock, problem.task)
     best = estimator.best
     residual = 1.0 if estimator.possible is None else best.residual_for(problem.task)
     result = approximate_result(

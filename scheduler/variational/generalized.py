@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from beliefmesh.scheduler.joints import asks_for_joint, joint_by
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.variational.clock import Clock
 from beliefmesh.scheduler.variational.method import RegionMethod, check_damping, refuse_map, tables_for
@@ -36,6 +37,8 @@ class GeneralizedBP(RegionMethod):
 
     def solve(self, problem: Problem) -> ApproximateResult:
         refuse_map(problem, "GeneralizedBP")
+        if asks_for_joint(problem):
+            return joint_by(self.solve, problem)
         clock = Clock(problem.time_limit or math.inf)
         with tables_for(problem) as model:
             cover = self.cover(model, problem)

@@ -9,6 +9,7 @@ import numpy as np
 from beliefmesh.base.budget import require_memory
 from beliefmesh.base.errors import InputError, TooLargeError
 from beliefmesh.base.progress import Progress
+from beliefmesh.scheduler.joints import asks_for_joint, joint_by
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.variational.cavities import blankets_of, cavities
 from beliefmesh.scheduler.variational.clock import Clock
@@ -42,6 +43,8 @@ class LoopCorrectedBP(IterativeMethod):
 
     def solve(self, problem: Problem) -> ApproximateResult:
         refuse_map(problem, "LoopCorrectedBP")
+        if asks_for_joint(problem):
+            return joint_by(self.solve, problem)
         if problem.task == "log_z":
             raise InputError("LoopCorrectedBP gives no log Z. Use GeneralizedBP (--method gbp).")
         clock, executor = Clock(problem.time_limit or math.inf), problem.executor

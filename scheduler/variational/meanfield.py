@@ -11,6 +11,7 @@ from beliefmesh.base.elementary import exp
 from beliefmesh.base.progress import Progress
 from beliefmesh.nodes.frozen import FlatFactors
 from beliefmesh.scheduler.exact.kernel import helper, kernel, widen
+from beliefmesh.scheduler.joints import asks_for_joint, joint_by
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.variational.clock import Clock
 from beliefmesh.scheduler.variational.links import soft_maximum
@@ -45,6 +46,8 @@ class MeanField(IterativeMethod):
 
     def solve(self, problem: Problem) -> ApproximateResult:
         refuse_map(problem, "MeanField")
+        if asks_for_joint(problem):
+            return joint_by(self.solve, problem)
         clock = Clock(problem.time_limit or math.inf)
         with tables_for(problem) as model:
             require_memory(

@@ -6,11 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-import numpy as np
-
 from beliefmesh.base.budget import require_memory
 from beliefmesh.base.errors import InputError
-from beliefmesh.nodes.frozen import FactorGroup, FrozenGraph
 from beliefmesh.scheduler.exact.conflicts import impossible_evidence
 from beliefmesh.scheduler.exact.plan import Budget
 from beliefmesh.scheduler.exact.shrink import shrink
@@ -18,8 +15,6 @@ from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.variational.covers import Cover, cycle_cover, factor_cover, join_graph
 from beliefmesh.scheduler.variational.minibuckets import mini_buckets, narrow_order
 from beliefmesh.scheduler.variational.tables import ContradictionError, Tables
-
-_BYTES_PER_JOINT_ENTRY = 100
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:
@@ -81,21 +76,10 @@ class RegionMethod(IterativeMethod):
 def tables_for(problem: Problem, keeps_scopes: bool = True) -> Iterator[Tables]:
     """The model under its evidence. A contradiction found in it becomes the error that names the evidence.
 
-    A query becomes a constant factor after the graph's own, so that its belief is the joint. Unless
-    `keeps_scopes`, factors lose the variables that they ignore, and log Z ignores barren variables.
+    Unless `keeps_scopes`, factors lose the variables that they ignore, and log Z ignores barren variables.
     """
-    graph, query = problem.graph, problem.query
-    if query is not None:
-        shape = graph.variables.cardinalities[list(query)].tolist()
-        require_memory(
-            _BYTES_PER_JOINT_ENTRY * math.prod(shape), "The joint table", limit=problem.memory_limit
-        )
-        asked = FactorGroup(
-            np.array([graph.num_factors]), np.array([query], np.int32), np.zeros((1, *shape)), True
-        )
-        graph = FrozenGraph(graph.variables, (*graph.groups, asked))
     is_pruned = problem.task == "log_z" and not keeps_scopes
-    model = shrink(graph, problem.evidence, () if is_pruned else None, keeps_scopes or query is not None)
+    model = shrink(problem.graph, problem.evidence, () if is_pruned else None, keeps_scopes)
     try:
         if model is None:
             raise ContradictionError

@@ -25,9 +25,9 @@ class ApproximateResult(Result):
         if self.probabilities is None:
             return super().factor_belief(factor)
         group, row = self.graph.locate(factor)
-        return self.belief_over(factor, self.graph.groups[group].scopes[row].tolist())
+        return self._belief_over(factor, self.graph.groups[group].scopes[row].tolist())
 
-    def belief_over(self, factor: int, scope: Sequence[int]) -> Reals:
+    def _belief_over(self, factor: int, scope: Sequence[int]) -> Reals:
         """A factor's belief over all states of its given scope, scaled until it agrees with the marginals."""
         model, (sizes, offsets, states) = self.model, self.model.domains
         belief = np.zeros(self.variables.cardinalities[list(scope)])
@@ -58,7 +58,7 @@ def approximate_result(
     problem: Problem, model: Tables, marginals: Reals, find_beliefs: Callable[[], Reals] | None, **fields: Any
 ) -> ApproximateResult:
     """`model` comes from `tables_for`, and `fields` are those of `Result` that say how the run went."""
-    result = ApproximateResult(
+    return ApproximateResult(
         graph=problem.graph,
         evidence=problem.evidence,
         task=problem.task,
@@ -67,9 +67,3 @@ def approximate_result(
         find_beliefs=find_beliefs,
         **fields,
     )
-    if problem.query is not None and problem.task == "marginals":
-        result.query, result.joint = (
-            problem.query,
-            result.belief_over(problem.graph.num_factors, problem.query),
-        )
-    return result

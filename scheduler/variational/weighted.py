@@ -15,6 +15,7 @@ from beliefmesh.base.native import compiled
 from beliefmesh.base.progress import Progress
 from beliefmesh.scheduler.exact.kernel import helper, kernel
 from beliefmesh.scheduler.exact.shrink import Structure
+from beliefmesh.scheduler.joints import asks_for_joint, joint_by
 from beliefmesh.scheduler.problem import Problem
 from beliefmesh.scheduler.variational.clock import Clock
 from beliefmesh.scheduler.variational.links import Links, make_links, project, soft_maximum, spread
@@ -113,6 +114,8 @@ class WeightedMiniBuckets(IterativeMethod):
 
     def solve(self, problem: Problem) -> ApproximateResult:
         refuse_map(problem, "WeightedMiniBuckets")
+        if asks_for_joint(problem):
+            return joint_by(self.solve, problem)
         clock = Clock(problem.time_limit or math.inf)
         with tables_for(problem) as model:
             buckets = mini_buckets(model.structure, narrow_order(model.structure), self.size)

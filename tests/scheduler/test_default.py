@@ -48,3 +48,31 @@ def test_very_large_graphs(monkeypatch):
     assert "BP" in on_chain.method
     assert on_ring.exact
     assert not bm.infer(complete(12)).exact
+
+
+def linked_through_a_third():
+    """Variables 0 and 2 share no factor, and almost always agree."""
+    graph = bm.FactorGraph()
+    graph.add_variables(5, [3, 3, 3, 2, 2])
+    graph.add_factors([[0, 1], [1, 2]], 50 * np.eye(3) + 1)
+    graph.add_factor([2, 3], [[1, 2], [0, 1], [3, 1]])
+    graph.add_factor([3, 4], [[2, 1], [1, 3]])
+    return graph
+
+
+@pytest.mark.parametrize("method", [bm.GeneralizedBP(size=1), bm.LoopCorrectedBP(), None])
+@pytest.mark.parametrize("query", [[0, 2], [0, 3, 2], [2, 4, 0], [3]])
+def test_an_approximate_joint_keeps_the_dependence(method, query, monkeypatch):
+    monkeypatch.setattr(default, "is_worth_ordering", lambda _: False)
+    graph, evidence = linked_through_a_third(), {4: 1, 0: [0.2, 0.0, 0.7]}
+    result = bm.infer(graph, evidence, query=query, method=method)
+    assert (result.converged, result.query) == (True, tuple(query))
+    np.testing.assert_allclose(result.joint, marginal(log_joint(graph, evidence), *query), atol=1e-6)
+
+
+def test_a_joint_that_is_cut_short_or_too_large_says_so():
+    with pytest.warns(bm.ConvergenceWarning):
+        result = bm.infer(linked_through_a_third(), query=[0, 2], method="gbp", time_limit=1e-9)
+    assert not result.exact
+    with pytest.raises(bm.TooLargeError, match="511 runs"):
+        bm.infer(complete(50), query=range(9), method="mf")
