@@ -12,6 +12,7 @@ from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.formats.saved import read_saved, write_saved
 from beliefmesh.kernels.base import Kernel
 from beliefmesh.kernels.vectors import is_sparse
+from beliefmesh.learners.gp.borrowed import is_borrowed, translated
 
 _OWN_MODULE = re.compile(r"beliefmesh\.(kernels|learners)(\.[a-z]\w*)+")
 
@@ -59,8 +60,10 @@ class _Encoder:
             return ["scalar", self.encode(np.asarray(value))]
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if isinstance(value, np.ndarray):
-            return self._array(value)
+        if isinstance(value, np.ndarray) or hasattr(value, "to_numpy"):
+            return self._array(np.asarray(value))
+        if is_borrowed(value):
+            return self.encode(translated(value))
         if _is_storable(type(value)):
             return ["record", type(value).__module__, type(value).__name__, self.encode(_state(value))]
         if isinstance(value, dict):

@@ -25,8 +25,8 @@ from beliefmesh.formats.strings import TARGET_HEADINGS
 from beliefmesh.formats.table import Column, Table
 from beliefmesh.formats.table_values import first_true
 from beliefmesh.formats.text import quoted
+from beliefmesh.kernels.dates import dates_as_years
 
-_YEAR = np.timedelta64(31_556_952, "s")  # 365.2425 days
 _ROWS_WORTH_THREADS = 10_000
 _COLUMNS_AT_ONCE = 16  # a matrix filled column by column would be swept once for each
 
@@ -37,11 +37,6 @@ class ColumnChoice(NamedTuple):
     target: Column | None
     features: Sequence[Column] | None
     ignored: Sequence[Column]
-
-
-def decimal_years(dates: NDArray[np.datetime64]) -> NDArray[np.float64]:
-    """Dates on an even scale on which a year is 1, such as 1958.24."""
-    return 1970 + (dates - np.datetime64("1970-01-01")) / _YEAR
 
 
 def column_index(table: Table, column: Column) -> int:
@@ -226,7 +221,7 @@ def _feature(table: Table, column: int, dated: bool) -> NDArray[np.float64]:
     dates = table.dates(column)
     if np.isnat(dates).any():
         raise table.error(int(np.isnat(dates).argmax()), column, "The date is missing.")
-    return decimal_years(dates)
+    return dates_as_years(dates)
 
 
 def read_target(table: Table, column: int, regression: bool, missing: bool) -> NDArray[Any]:

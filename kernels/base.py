@@ -81,7 +81,7 @@ class Kernel(Parameterised):
 
     def contract(self, a: Prepared, b: Prepared, weights: np.ndarray) -> np.ndarray:
         """The gradient of sum(weights * block(a, b)) with respect to `theta`."""
-        free = [not each.fixed for each in self.hyperparameters for _ in each.value]
+        free = [not fixed for value, fixed in self._all_entries() for _ in value]
         return self._contract(a, b, weights)[1][free] if any(free) else np.zeros(0)
 
     def _contract(self, a: Prepared, b: Prepared, weights: np.ndarray) -> tuple[float, np.ndarray]:

@@ -63,7 +63,8 @@ class _OfAffineProduct(Kernel):
 
     def _affine(self, products: np.ndarray) -> np.ndarray:
         products *= float(self._value("gamma"))
-        products += float(self._value("coef0"))
+        if coef0 := float(self._value("coef0")):
+            products += coef0
         return products
 
     def prepare(self, X: Any, dtype: DTypeLike = np.float64) -> Vectors:
@@ -135,9 +136,8 @@ def _raise(t: np.ndarray, degree: int) -> np.ndarray:
     """t ** degree in place, by squaring, which is many times quicker than `np.power`."""
     if degree == 0:
         t[:] = 1
-    base = t.copy() if int(degree).bit_count() > 1 else t
-    for bit in f"{degree:b}"[1:]:
-        t *= t
-        if bit == "1":
-            t *= base
+    elif degree % 2 == 0:
+        _raise(np.square(t, out=t), degree // 2)
+    elif degree > 1:
+        t *= _raise(np.square(t), degree // 2)
     return t

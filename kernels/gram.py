@@ -71,6 +71,9 @@ class Gram:
         memory_limit: float | str | None = None,
     ) -> Self:
         """The operator on raw items. Fitted state comes from Y, the training side, or else from X."""
+        names, others = (list(getattr(items, "columns", ())) for items in (X, Y))
+        if names != others and set(names) == set(others):
+            raise InputError(f"X has the columns {names}, but Y has them in another order: {others}.")
         X, Y = (None if items is None else as_items(items, kernel.kind) for items in (X, Y))
         kernel, dtype = kernel.fitted(X if Y is None else Y), float_type(dtype)
         if Y is not None and X.shape[1:] != Y.shape[1:]:

@@ -1,6 +1,7 @@
 """What a kernel's fields give it: scikit-learn's parameter protocol, and hyperparameters with bounds."""
 
 import dataclasses
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
@@ -32,9 +33,11 @@ class Parameterised:
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
     learnable: ClassVar[tuple[str, ...]] = ()
+    _field_names: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(eq=False, repr=False)(cls)
+        cls._field_names = tuple(field.name for field in dataclasses.fields(cls))
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -77,10 +80,10 @@ class Parameterised:
         return 1.0 if value is None and name in self.learnable else value
 
     def _children(self) -> dict[str, Any]:
-        return {name: v for name, v in self.get_params(deep=False).items() if isinstance(v, Parameterised)}
+        return {name: v for name in self._field_names if isinstance(v := getattr(self, name), Parameterised)}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        params = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        params = {name: getattr(self, name) for name in self._field_names}
         for prefix, child in self._children().items() if deep else ():
             params.update({f"{prefix}__{name}": value for name, value in child.get_params().items()})
         return params
@@ -113,8 +116,7 @@ class Parameterised:
         """This kernel's own hyperparameters, then those of its parts, fixed ones included."""
         found = []
         for name in self.learnable:
-            value, bounds = np.array(self._value(name), float, ndmin=1), getattr(self, f"{name}_bounds")
-            fixed = isinstance(bounds, str) or bool(value.min() <= 0)  # zero has no logarithm
+            (value, fixed), bounds = self._entries(name), getattr(self, f"{name}_bounds")
             if bounds is None or fixed:
                 bounds = np.outer(value, [1, 1] if fixed else [1 / _DEFAULT_RANGE, _DEFAULT_RANGE])
             found.append(Hyperparameter(name, value, np.broadcast_to(bounds, (len(value), 2)), fixed))
@@ -122,29 +124,47 @@ class Parameterised:
             found += [inner._replace(name=f"{prefix}__{inner.name}") for inner in child.hyperparameters]
         return found
 
-    def _free(self) -> list[Hyperparameter]:
-        return [each for each in self.hyperparameters if not each.fixed]
+    def _entries(self, name: str) -> tuple[np.ndarray, bool]:
+        """A learnable field as a vector, and whether it is fixed, as zero is for want of a logarithm."""
+        value = np.array(self._value(name), float, ndmin=1)
+        return value, isinstance(getattr(self, f"{name}_bounds"), str) or min(value.tolist()) <= 0
+
+    def _all_entries(self) -> list[tuple[np.ndarray, bool]]:
+        """`hyperparameters` without the names and bounds, which would slow every step of learning."""
+        found = [self._entries(name) for name in self.learnable]
+        for child in self._children().values():
+            found += child._all_entries()
+        return found
+
+    def _free_values(self) -> np.ndarray:
+        return np.concatenate([np.empty(0), *(value for value, fixed in self._all_entries() if not fixed)])
 
     @property
     def theta(self) -> np.ndarray:
         """Logarithms of the hyperparameters that are not fixed, as one vector."""
-        return np.log(np.concatenate([np.empty(0), *(each.value for each in self._free())]))
+        return np.log(self._free_values())
 
     @property
     def bounds(self) -> np.ndarray:
         """The (len(theta), 2) bounds of `theta`, as logarithms."""
-        return np.log(np.concatenate([np.empty((0, 2)), *(each.bounds for each in self._free())]))
+        free = (each.bounds for each in self.hyperparameters if not each.fixed)
+        return np.log(np.concatenate([np.empty((0, 2)), *free]))
 
     def with_theta(self, theta: np.ndarray) -> Self:
         """A copy whose free hyperparameters are exp(theta)."""
-        free, current = self._free(), self.get_params()
-        sizes = [len(each.value) for each in free]
-        if np.shape(theta) != (sum(sizes),):
-            raise InputError(f"theta must have shape ({sum(sizes)},), not {np.shape(theta)}.")
-        values = zip(free, np.split(np.exp(theta), np.cumsum(sizes)), strict=False)
-        return self.with_params(
-            **{each.name: value if np.ndim(current[each.name]) else value.item() for each, value in values}
-        )
+        if np.shape(theta) != (shape := self._free_values().shape):
+            raise InputError(f"theta must have shape {shape}, not {np.shape(theta)}.")
+        return self._with_free_values(iter(np.exp(theta).tolist()))
+
+    def _with_free_values(self, values: Iterator[float]) -> Self:
+        changes: dict[str, Any] = {}
+        for name in self.learnable:
+            current, fixed = self._entries(name)
+            if not fixed:
+                is_vector = np.ndim(getattr(self, name))
+                changes[name] = np.fromiter(values, float, len(current)) if is_vector else next(values)
+        changes |= {name: child._with_free_values(values) for name, child in self._children().items()}
+        return dataclasses.replace(self, **changes)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(

@@ -14,6 +14,7 @@ from beliefmesh.base.errors import InputError
 from beliefmesh.base.execution import Executor
 from beliefmesh.base.threads import executor_for
 from beliefmesh.kernels.base import Kernel
+from beliefmesh.kernels.dates import dates_as_years
 from beliefmesh.kernels.items import as_items, count_items, holds_numbers
 from beliefmesh.kernels.names import resolve_gamma, resolve_kernel, uses_gamma
 from beliefmesh.kernels.syntax import parse_kernel
@@ -65,12 +66,16 @@ class KernelEstimator(BaseEstimator):
         Items come back as a float matrix, dense or CSR, or as an array of objects.
         """
         self.__dict__.pop("n_features_in_", None)
-        with input_errors():
-            validate_data(self, X, y, skip_check_array=True, ensure_2d=False)  # notes the column names
+        if _is_plain(X, 2) and y is not None:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            with input_errors():
+                validate_data(self, X, y, skip_check_array=True, ensure_2d=False)  # notes the column names
         kernel = self._resolve()
         X = self._check_items(X, kernel.kind, reset=True)
         if not (isinstance(y, str) or y is None):
             if not (_is_plain(y, 1) and y.flags.c_contiguous and np.isfinite(y).all()):
+                refuse_missing_targets(y)
                 with input_errors():
                     y = validate_data(BaseEstimator(), y=y, **checks)
             if len(y) != count_items(X):
@@ -92,6 +97,12 @@ class KernelEstimator(BaseEstimator):
             if not len(items):
                 raise InputError("The data has no samples.")
             return items
+        X = dates_as_years(X)
+        if _is_plain(X, 2) and "feature_names_in_" not in vars(self):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == vars(self).get("n_features_in_"):
+                return as_vectors(X)
         checks = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
         try:
             X = validate_data(self, X, reset=reset, skip_check_array=_is_plain(X, 2), **checks)
@@ -119,6 +130,19 @@ class KernelEstimator(BaseEstimator):
         tags.input_tags.pairwise = isinstance(kind, str) and kind == "precomputed"
         tags.input_tags.sparse = True
         return tags
+
+
+def refuse_missing_targets(y: Any) -> None:
+    """scikit-learn would not name the row, and fails with a TypeError on None among strings."""
+    cells = np.asarray(y) if hasattr(y, "__array__") else None
+    if cells is None or cells.ndim != 1 or cells.dtype.kind not in "fO":
+        return
+    if hasattr(y, "isna"):
+        missing = np.asarray(y.isna())
+    else:
+        missing = np.not_equal(cells, cells) | np.equal(cells, np.array(None))
+    if missing.any():
+        raise InputError(f"The target is missing or NaN in row {missing.argmax()} (counted from 0).")
 
 
 def check_sample_weight(weights: Any, count: int) -> np.ndarray:

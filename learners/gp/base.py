@@ -16,7 +16,6 @@ from beliefmesh.kernels.stationary import RBF, Periodic
 from beliefmesh.learners.base import KernelEstimator, input_errors
 from beliefmesh.learners.gp.borrowed import is_borrowed, translated
 from beliefmesh.learners.gp.learning import Evidence, Problem, maximise, tabulated
-from beliefmesh.learners.gp.rows import dates_as_years
 from beliefmesh.learners.gp.starts import Starts
 from beliefmesh.learners.gp.terms import Relevance, relevance_table, terms
 from beliefmesh.learners.solvers import Solution
@@ -43,9 +42,6 @@ class GaussianProcess(KernelEstimator):
         if self.kernel is None:
             return RBF(ard=True)
         return translated(self.kernel) if is_borrowed(self.kernel) else self.kernel
-
-    def _check_items(self, X: Any, kind: str, reset: bool) -> Any:
-        return super()._check_items(dates_as_years(X), kind, reset)
 
     def _training_items(self, X: Any) -> Any:
         """Check the settings that both estimators have, and the items. Sets `kernel_`."""

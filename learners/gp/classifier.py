@@ -13,7 +13,7 @@ from beliefmesh.base.errors import InputError
 from beliefmesh.base.native import blas_threads
 from beliefmesh.kernels.base import Kernel, Prepared
 from beliefmesh.kernels.items import count_items
-from beliefmesh.learners.base import input_errors
+from beliefmesh.learners.base import input_errors, refuse_missing_targets
 from beliefmesh.learners.gp.base import OPTIMIZER, GaussianProcess, check_count, prior_covariance
 from beliefmesh.learners.gp.laplace import LaplaceEvidence, require_room
 from beliefmesh.learners.gp.learning import evaluate
@@ -85,6 +85,7 @@ class GPClassifier(ClassifierMixin, GaussianProcess):
         return self
 
     def _fit_classes(self, y: Any, count: int) -> None:
+        refuse_missing_targets(y)
         with input_errors():
             y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
             check_classification_targets(y)

@@ -12,6 +12,7 @@ from beliefmesh.base.budget import parse_size, require_memory
 from beliefmesh.base.errors import InputError, suggest
 from beliefmesh.base.execution import Executor
 from beliefmesh.kernels.base import Kernel
+from beliefmesh.kernels.dates import dates_as_years
 from beliefmesh.kernels.items import as_items, count_items
 from beliefmesh.learners.gp.base import OPTIMIZER, GaussianProcess, check_count, prior_covariance
 from beliefmesh.learners.gp.cholesky import CholeskySolver
@@ -19,7 +20,7 @@ from beliefmesh.learners.gp.inducing import InducingPosterior
 from beliefmesh.learners.gp.learning import evaluate
 from beliefmesh.learners.gp.likelihood import GaussianEvidence
 from beliefmesh.learners.gp.posterior import SOLVERS, ExactPosterior
-from beliefmesh.learners.gp.rows import dates_as_years, joined, without_copies
+from beliefmesh.learners.gp.rows import joined, without_copies
 from beliefmesh.learners.gp.starts import completed, starting_points, with_periods
 from beliefmesh.learners.gp.system import Settings, System
 from beliefmesh.learners.gp.targets import Scaling, check_noise, check_targets, given_mean, squeezed

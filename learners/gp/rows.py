@@ -1,24 +1,12 @@
-"""Training rows as people have them: with dates, with copies, and in several batches."""
+"""Training rows as people have them: with copies, and in several batches."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-_YEAR = np.timedelta64(31_556_952, "s")  # as in files: 365.2425 days
 _HARMLESS_COPIES = 0.05  # share of the rows
 _COPIES_PER_REPEAT = 4
-
-
-def dates_as_years(X: Any) -> Any:
-    """An array of dates, or the date columns of a pandas frame, as years such as 1958.24."""
-    if isinstance(X, np.ndarray) and X.dtype.kind == "M":
-        return 1970 + (X.astype("datetime64[us]") - np.datetime64("1970-01-01")) / _YEAR
-    if hasattr(X, "isetitem") and (dated := [i for i, dtype in enumerate(X.dtypes) if dtype.kind == "M"]):
-        X = X.copy()
-        for column in dated:
-            X.isetitem(column, dates_as_years(X.iloc[:, column].to_numpy("datetime64[us]")))
-    return X
 
 
 def joined(first: Any, second: Any) -> Any:

@@ -48,9 +48,11 @@ class Products:
         """out[i, j] = K[items[i], items[j]]."""
         data, whole = self._matrix.data(out.dtype)[items], slice(0, len(items))
         source, team = Source(self._matrix.kernel, data, data, out.dtype), self._team_for(out.size)
-        tiles = Region(whole, whole, mirrored=len(items) > TILE).split(
-            _even_size(len(items), TILE, team.size)
-        )
+        region = Region(whole, whole, mirrored=len(items) > TILE)
+        if team is _ALONE and not region.mirrored:
+            source.block(region, out)
+            return
+        tiles = region.split(_even_size(len(items), TILE, team.size))
         _share_out(team, list(tiles), lambda tile: fill(tile, source, out, lower=False))
 
     def multiply(self, rows: np.ndarray, weights: np.ndarray, columns: Columns | None) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn import gaussian_process
 
 import beliefmesh as bm
 from beliefmesh.kernels import RBF, parse_kernel
@@ -85,3 +86,11 @@ def test_a_function_cannot_be_saved(tmp_path):
     with pytest.raises(bm.InputError, match="a Python function"):
         bm.save(bm.KernelRidge(kernel=lambda a, b: a @ b), tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+def test_a_scikit_learn_kernel_and_a_series_are_saved(tmp_path):
+    rows = np.arange(6.0)[:, None]
+    model = bm.GPRegressor(gaussian_process.kernels.RBF(2.0), alpha=pd.Series([0.1] * 6), optimizer=None)
+    bm.save(model.fit(rows, np.sin(rows[:, 0])), tmp_path / "model")
+    loaded = bm.load(tmp_path / "model")
+    np.testing.assert_allclose(loaded.predict(rows + 0.5, True), model.predict(rows + 0.5, True))

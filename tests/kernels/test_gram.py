@@ -2,6 +2,7 @@ import os
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse.linalg import cg
 from sklearn.gaussian_process import kernels as peers
@@ -203,3 +204,9 @@ def test_files_that_cannot_be_written_are_refused(tmp_path):
         pytest.raises(bm.InputError, match="Another job"),
     ):
         bm.gram(RBF(), X).save(tmp_path / "K.npy")
+
+
+def test_frames_with_columns_in_another_order_are_refused():
+    frame = pd.DataFrame({"age": [1.0], "income": [2.0]})
+    with pytest.raises(bm.InputError, match="another order"):
+        bm.gram("rbf", frame, frame[["income", "age"]])

@@ -4,6 +4,7 @@ import inspect
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import svm
@@ -225,3 +226,14 @@ def test_a_search_scores_as_separate_fits_do(name, problem, scoring):
 def test_bad_input(parameters, X, y, message):
     with pytest.raises(bm.InputError, match=message):
         bm.SVC(**parameters).fit(X, y)
+
+
+def test_frames_with_dates_and_missing_labels():
+    days = pd.date_range("2020-01-01", periods=6, freq="YS")
+    frame, labels = pd.DataFrame({"day": days, "size": 1}), ["early"] * 3 + ["late"] * 3
+    model = bm.SVC(kernel="linear", C=np.inf).fit(frame, labels)
+    assert model.margin_ == pytest.approx(0.5, abs=0.01)  # in years
+    assert model.predict(frame.assign(day=days.date)).tolist() == labels
+    for gap in (np.array([*labels[:5], None]), pd.Series([*labels[:5], None], dtype="string")):
+        with pytest.raises(bm.InputError, match="missing or NaN in row 5"):
+            bm.SVC().fit(frame, gap)
