@@ -77,7 +77,7 @@ def fit(
     workers: Workers = None,
     address: Address = None,
 ) -> None:
-    """Fit a Gaussian process, and report its kernel, its noise and the relevance of each feature.
+    """Fit a Gaussian process, and rank the features by relevance.
 
     Columns need no scaling. Dates count in years, so period=1 is a yearly cycle. Rows with an empty target
     are skipped. Values in the kernel are where learning starts; signal variances and noise are added to it.
@@ -162,9 +162,10 @@ def predict(
     workers: Workers = None,
     address: Address = None,
 ) -> None:
-    """Write each row's mean, standard deviation and 95% interval, or its class and probabilities.
+    """Write a prediction for each row, with error bars.
 
-    If the file has targets, the predictions are scored against them.
+    These are the standard deviation and 95% interval, or a classifier's probabilities. If the file has
+    targets, the predictions are scored against them.
 
     \b
     Example:

@@ -9,6 +9,7 @@ import typer
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.commands.common import Address, Workers, new_app, open_cluster
 from beliefmesh.commands.kernel_options import Columns, Ignore, KernelText, Target, column_options, kernel_for
+from beliefmesh.commands.model_files import check_output
 from beliefmesh.commands.plot_option import PlotFile, check_plot, save_plot
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def gram(
     """
     from beliefmesh import gram_matrix
 
-    _check_output(output, check, against)
+    _check_output(output, check, data, against)
     check_plot(plot)
     (rows, labels, layout), others = _read(data, against, target, column_options(columns, ignore))
     chosen = kernel_for(kernel or _DEFAULT_FOR_KIND[layout.kind], layout)
@@ -88,15 +89,14 @@ def _is_npy(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def _check_output(output: Path | None, check: bool, against: Path | None) -> None:
-    from beliefmesh.formats.text import check_writable, suffix_of
+def _check_output(output: Path | None, check: bool, data: Path, against: Path | None) -> None:
+    from beliefmesh.formats.text import suffix_of
 
     if check and (output or against):
         raise InputError("--check reports on one data set, and writes no file.")
     if output and suffix_of(output) not in (".csv", ".tsv", ".parquet") and not _is_npy(output):
         raise InputError(f"Cannot write {output}: the name must end in .npy, .csv, .tsv or .parquet.")
-    if output:
-        check_writable(output)
+    check_output(output, data, against)
 
 
 def _read(data: Path, against: Path | None, target: str | None, chosen: dict[str, Any]) -> tuple[Any, Any]:

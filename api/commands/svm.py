@@ -50,7 +50,10 @@ TestOption = Annotated[
     Path | None, typer.Option("--test", metavar="FILE", help="Score the model on this file.")
 ]
 
-app = new_app("Train, tune and apply support vector machines.")
+app = new_app(
+    "Train, tune and apply support vector machines.\n\n\b\nExample:\n"
+    "  beliefmesh svm tune train.csv -o model.bm\n  beliefmesh svm predict model.bm test.csv -o out.csv"
+)
 
 
 @app.command(no_args_is_help=True)
@@ -125,9 +128,10 @@ def tune(
     workers: Workers = None,
     address: Address = None,
 ) -> None:
-    """Choose C and the kernel's parameters by cross-validation, then train on all rows with the best.
+    """Choose C and the kernel's parameters by cross-validation.
 
-    A kernel given by its name alone has its main parameter searched. One given with parameters keeps them.
+    The best are then trained on all rows. A kernel given by its name alone has its main parameter searched.
+    One given with parameters keeps them.
 
     \b
     Examples:
@@ -167,7 +171,9 @@ def predict(
     workers: Workers = None,
     address: Address = None,
 ) -> None:
-    """Write a prediction for each item, with probabilities if the model has them, and score any targets.
+    """Write a prediction for each item.
+
+    Probabilities follow if the model has them. If the file has targets, the predictions are scored.
 
     \b
     Example:

@@ -102,8 +102,10 @@ def _megabytes(size: str) -> float:
 def _default_kernel(items: Any, layout: "DataLayout") -> str:
     if layout.kind != "strings":
         return "rbf" if layout.kind == "vectors" else "wl(iterations=3, normalize=true)"
-    is_text = sum(" " in item.strip() for item in items) > len(items) / 2
-    return "words(tfidf=true, normalize=true)" if is_text else "spectrum(k=5, normalize=true)"
+    if sum(" " in item.strip() for item in items) > len(items) / 2:
+        return "words(tfidf=true, normalize=true)"
+    typical = sorted(map(len, items))[len(items) // 2]  # a string shorter than k has no features at all
+    return f"spectrum(k={min(5, max(1, typical // 2))}, normalize=true)"
 
 
 def _kernel_parameters(choices: Choices, items: Any, layout: "DataLayout") -> dict[str, Any]:

@@ -74,3 +74,9 @@ def test_mercer(cli, table):
 def test_bad_input(cli, table, options, message):
     status, _, error = cli("gram", table, "--target", "kind", *options)
     assert status == 2 and message in error
+
+
+def test_the_input_is_never_replaced(cli, table):
+    before = table.read_text()
+    status, _, error = cli("gram", table, "--target", "kind", "-o", table)
+    assert (status, table.read_text()) == (2, before) and "also an input" in error

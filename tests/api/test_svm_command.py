@@ -139,3 +139,11 @@ def test_bad_input(cli, arguments, message):
     Path("damaged").write_bytes(saved)
     status, _, error = cli("svm", *arguments.split())
     assert status == 2 and message in error
+
+
+@pytest.mark.filterwarnings("always::UserWarning")
+def test_short_strings_are_told_apart(cli, tmp_path):
+    path = tmp_path / "codes.csv"
+    path.write_text("id,text,label\n1,AAC,x\n2,ACA,x\n3,GGT,y\n4,GTG,y\n")
+    _, output, errors = cli("svm", "train", path, "--test", path)
+    assert accuracy(output) == 100 and "Target: label" in output and "'id' only identifies" in errors
