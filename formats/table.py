@@ -28,6 +28,7 @@ Column = int | str
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _PARQUET_BATCH_CELLS = 1 << 21
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _KIND_SAMPLE = 100
 
 
@@ -222,6 +223,8 @@ def _scan(
     path: PathLike, header: bool | None, headings: Collection[str], keep_empty_rows: bool, filesystem: Any
 ) -> Generator[Table, None, None]:
     with reading(path), _open(path, filesystem) as (file, size):
+        if suffix_of(path) in _WORKBOOK_SUFFIXES:
+            raise FormatError(path, "Workbooks are not read. Save the sheet as CSV, in UTF-8.")
         if suffix_of(path) in PARQUET_SUFFIXES or file.peek(5).startswith(b"PAR1\x15"):
             yield from _scan_parquet(path, file, size)
             return
@@ -286,4 +289,6 @@ def _scan_parquet(path: PathLike, file: io.BufferedReader, size: int) -> Iterato
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":  # finer than Python's own dates
+        return column.cast(pa.timestamp("us", column.type.tz), safe=False)
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column

@@ -165,8 +165,12 @@ def _first_table_row(
     for place in range(1, min(len(filled), _MOST_TITLE_ROWS)):
         cells, above = content[place], content[:place]
         like_data = sum(len(row) == width and any(map(_is_value, row)) for row in above)
-        if _is_value(above[-1][0]) or like_data > 2:
+        before = above[-1]
+        has_gaps = len(before) == width and all(_is_value(cell) for cell in before if cell)
+        if _is_value(before[0]) or like_data > 2 or (has_gaps and any(map(_is_value, cells))):
             break
+        if place == 1 and width == len(before) == 2 and not before[0] and _is_value(cells[0]):
+            break  # one named column beside an index, as pandas writes it
         if len(cells) != width:
             continue
         set_apart = filled[place] > filled[place - 1] + 1

@@ -62,3 +62,41 @@ def test_a_uai_network_with_rounded_rows_is_sampled_and_fitted(cli, tmp_path):
     assert cli("sample", model, "-n", 2000, "--seed", 0, "-o", cases)[0] == 0
     assert cli("fit", model, cases, "--prior", 0, "-o", fitted)[0] == 0
     assert bm.read(fitted).cpt(0) == pytest.approx([1 / 3, 2 / 3, 0], abs=0.04)
+
+
+READINGS = [0.1, -0.3, 0.2, 0.4, -0.1, 5.2, 4.7, 5.5, 4.9, 5.1, 0.3, -0.2]
+
+
+def fitted_hmm(cli, folder, header, rows, *options):
+    (folder / "steps.csv").write_text("".join(f"{row}\n" for row in [header, *rows]))
+    status, _, errors = cli(
+        "hmm", "fit", folder / "steps.csv", "--states", 2, "-o", folder / "m.json", *options
+    )
+    return (folder / "m.json").read_text() if status == 0 else errors
+
+
+@pytest.mark.parametrize(
+    ("heading", "times"),
+    [
+        ("Year", range(1990, 2002)),
+        ("", range(12)),
+        ("reading no", range(10, 130, 10)),
+        ("time", [f"{hour}:30" for hour in range(4, 16)]),
+    ],
+)
+def test_a_time_is_not_taken_for_an_observation(cli, tmp_path, heading, times):
+    expected = fitted_hmm(cli, tmp_path, "x", READINGS)
+    assert fitted_hmm(cli, tmp_path, f"{heading},x", map("{},{}".format, times, READINGS)) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "cause"),
+    [
+        ("month,x", [f"{step % 3},{x}" for step, x in enumerate(READINGS)], "'month' may be a time"),
+        ("time,x", ["23:00,0.1", "23:30,0.5", "00:00,0.2"], "passed midnight"),
+        ("weather", ["sun", "rain"] * 6, "'weather' occurs only here"),
+        ("symbol", ["sun", "rain"] * 6 + ["Sun"], "line 14: In column 'symbol': The labels 'Sun' and 'sun'"),
+    ],
+)
+def test_a_series_that_could_be_read_two_ways_is_refused(cli, tmp_path, header, rows, cause):
+    assert cause in fitted_hmm(cli, tmp_path, header, rows)

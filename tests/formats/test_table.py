@@ -177,3 +177,19 @@ def test_parquet_faults_name_the_row(tmp_path, saved):
         table.numbers("l")
     with pytest.raises(bm.FormatError, match="not a readable Parquet"):
         read_table(saved("x,y\n1,2\n", "bad.parquet"))
+
+
+def test_a_first_row_with_a_gap_is_no_title(saved):
+    assert read_table(saved(",1005\n1,2\n2,3\n")).numbers(1).tolist() == [1005, 2, 3]
+    assert read_table(saved(",x\n0,2.5\n1,3.5\n")).numbers("x").tolist() == [2.5, 3.5]
+
+
+def test_a_workbook_is_named_as_one(saved):
+    with pytest.raises(bm.FormatError, match="Save the sheet as CSV"):
+        read_table(saved(b"PK\x03\x04\xff", "cases.xlsx"))
+
+
+def test_nanoseconds_become_microseconds(tmp_path):
+    moments = pa.array([10**18 + 1001], pa.timestamp("ns"))
+    pyarrow.parquet.write_table(pa.table({"when": moments}), tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet").columns[0].cast(pa.int64()).to_pylist() == [10**15 + 1]
