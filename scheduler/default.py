@@ -40,7 +40,10 @@ class Automatic:
         if is_worth_ordering(problem) and not _is_large_forest(problem):
             try:
                 with stopping_on_interrupt(clock):
-                    result = _exactly(problem, clock) or _approximately(problem, clock)
+                    result = _exactly(problem, clock)
+                    if not clock.counted:  # a failed search for a tree must leave time for some answer
+                        clock.seconds = max(clock.seconds, clock.used + min(clock.seconds, _HURRIED_SECONDS))
+                    result = result or _approximately(problem, clock)
             except KeyboardInterrupt:  # with no answer yet, make a quick one
                 clock, problem = Clock(_HURRIED_SECONDS), replace(problem, time_limit=_HURRIED_SECONDS)
                 result = _approximately(problem, clock)

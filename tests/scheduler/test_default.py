@@ -76,3 +76,12 @@ def test_a_joint_that_is_cut_short_or_too_large_says_so():
     assert not result.exact
     with pytest.raises(bm.TooLargeError, match="511 runs"):
         bm.infer(complete(50), query=range(9), method="mf")
+
+
+def test_a_failed_search_leaves_time_for_an_answer(monkeypatch):
+    left = []
+    monkeypatch.setattr(default, "_exactly", lambda _, clock: setattr(clock, "_start", clock._start - 100))
+    monkeypatch.setattr(default, "_approximately", lambda _, clock: left.append(clock.seconds))
+    monkeypatch.setattr(default, "_HURRIED_SECONDS", 50)
+    assert bm.infer(complete(5), time_limit=60).converged
+    assert left[0] >= 150
