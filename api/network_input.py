@@ -24,7 +24,7 @@ from beliefmesh.formats.network_edges import (
     read_edges,
 )
 from beliefmesh.formats.network_graph import BlockGraph, is_stored_graph, open_graph
-from beliefmesh.formats.network_labels import TableSource, class_values, table_sources
+from beliefmesh.formats.network_labels import NODE_NAMES, TableSource, class_values, table_sources
 from beliefmesh.formats.network_location import Location, is_path
 from beliefmesh.formats.network_store import Workshop
 from beliefmesh.formats.table import Table
@@ -143,14 +143,15 @@ def known_input(known: Any, priors: bool, filesystem: Any) -> KnownInput:
         return KnownInput(table_sources(location.parts()), location)
     value_for_name = None
     if hasattr(known, "columns"):
-        table = _table_of(what, known)
+        table = _table_of(what, known.reset_index(names="node") if _is_by_node(known, priors) else known)
     elif priors:
         nodes, values = _keys_and_values(known, what, dimensions=2)
         table = _table(what, {"node": nodes, **{f"p_{i}": _column(row) for i, row in enumerate(values.T)}})
     else:
         nodes, values = _keys_and_values(known, what, dimensions=1)
         if values.dtype == object:
-            given = [None if value is None or value != value else value for value in values]
+            by_place = not _is_mapping(known)  # a mapping leaves the unknown out, so there -1 is a class
+            given = [None if _is_missing(value) or (by_place and value == -1) else value for value in values]
             value_for_name = {str(value).strip(): value for value in given if value is not None}
             labels = pa.array([None if value is None else str(value) for value in given], pa.string())
         else:
@@ -159,14 +160,35 @@ def known_input(known: Any, priors: bool, filesystem: Any) -> KnownInput:
     return KnownInput([lambda: [table]], value_for_name=value_for_name)
 
 
+def _is_by_node(frame: Any, priors: bool) -> bool:
+    """Whether a data frame has its nodes in its index, and not in a column."""
+    if not hasattr(frame, "reset_index") or not len(frame.columns) or set(frame.columns) & set(NODE_NAMES):
+        return False
+    all_fractions = priors and all(dtype.kind == "f" for dtype in frame.dtypes)
+    return len(frame.columns) == 1 or frame.index.name is not None or all_fractions
+
+
+def _is_mapping(known: Any) -> bool:
+    """A pandas series with the default index is an array."""
+    index = getattr(known, "index", None)
+    return hasattr(known, "items") and (getattr(index, "start", None), getattr(index, "step", None)) != (0, 1)
+
+
+def _is_missing(value: Any) -> bool:
+    """None, NaN, or the NA of pandas, which is neither equal nor unequal to itself."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
 def _keys_and_values(known: Any, what: str, dimensions: int) -> tuple[pa.Array, NDArray[Any]]:
     try:
-        if hasattr(known, "items"):
+        if _is_mapping(known):
             pairs = list(known.items())
             nodes, given = _column([node for node, _ in pairs]), [value for _, value in pairs]
             values = np.array(given, float) if dimensions == 2 else np.fromiter(given, object, len(given))
         else:
-            values = np.asarray(known, float if dimensions == 2 else None)
+            values = np.asarray(
+                known, float if dimensions == 2 else None if hasattr(known, "dtype") else object
+            )
             nodes = _column(np.arange(len(values)))
         if values.ndim == dimensions:
             return nodes, values
@@ -199,10 +221,10 @@ def _table_of(what: str, rows: Any) -> Table:
 def _column(cells: Any) -> pa.Array:
     """Numbers as they are, and anything else as text."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
-        return ids.to_arrow(cells)
+        return ids.to_arrow(cells.astype(float if cells.dtype.kind == "f" else cells.dtype.name, copy=False))
     if all(isinstance(cell, int | np.integer) and -(2**63) <= cell < 2**63 for cell in cells):
         return ids.to_arrow(np.array(cells, np.int64))
-    return pa.array([None if cell is None or cell != cell else str(cell) for cell in cells], pa.string())
+    return pa.array([None if _is_missing(cell) else str(cell) for cell in cells], pa.string())
 
 
 def _table(what: str, columns: Mapping[str, Any], named: bool = True) -> Table:

@@ -1,4 +1,4 @@
-"""Network labelling: python benchmarks/network.py accuracy | github | partition | large MILLIONS..."""
+"""Network labelling: python benchmarks/network.py [accuracy | github | partition | large [MILLIONS]...]"""
 
 import shutil
 import subprocess
@@ -15,7 +15,8 @@ from beliefmesh.cli import run
 from beliefmesh.models.network.generators import sparse_ids, synthetic_network
 
 GRAPHS = SHARED_DATA / "graphs"
-DRAWS = 20
+DRAWS, FEW_DRAWS = 20, 5
+SHARES = (0.01, 0.03, 0.1, 0.5)
 
 
 def public_graph(name):
@@ -38,19 +39,54 @@ def label_spreading(edges, labels, alpha=0.9, tol=1e-6):
     return fresh.argmax(axis=1)
 
 
+def synthetic_graph(kind, **options):
+    network = synthetic_network(kind, 4900, **options)
+    nodes, edges = np.unique(network.edges(), return_inverse=True)
+    return edges, network.classes_of(nodes).astype(int)
+
+
+def digits_graph():
+    """scikit-learn's 1,797 digits, each joined to its 7 nearest neighbours."""
+    from sklearn.datasets import load_digits
+    from sklearn.neighbors import kneighbors_graph
+
+    images, truth = load_digits(return_X_y=True)
+    return np.unique(np.sort(np.transpose(kneighbors_graph(images, 7).nonzero())), axis=0), truth
+
+
+def compare(edges, truth, share, draws):
+    """For each draw of known nodes: our accuracy on the rest, that of label spreading, and our iterations."""
+    rows = []
+    for seed in range(draws):
+        hidden = np.random.default_rng(seed).permutation(len(truth)) >= int(len(truth) * share)
+        labels = np.where(hidden, -1, truth)
+        result = bm.propagate(edges, labels)
+        guesses = (result.labels, label_spreading(edges, labels))
+        rows.append([*((guess == truth)[hidden].mean() for guess in guesses), result.iterations])
+    return np.transpose(rows)
+
+
 def accuracy():
+    graphs = {name: public_graph(name) for name in ("cora", "polblogs", "github")}
     columns = ["Graph", "propagate", "Label spreading", "Worst difference", "Iterations"]
     table = Table(f"Accuracy on the other nodes with 10% known, over {DRAWS} draws", columns)
-    for name in ("cora", "polblogs", "github"):
-        (edges, truth), rows = public_graph(name), []
-        for seed in range(DRAWS):
-            hidden = np.random.default_rng(seed).permutation(len(truth)) >= len(truth) // 10
-            labels = np.where(hidden, -1, truth)
-            result = bm.propagate(edges, labels)
-            guesses = (result.labels, label_spreading(edges, labels))
-            rows.append([*((guess == truth)[hidden].mean() for guess in guesses), result.iterations])
-        ours, theirs, iterations = np.transpose(rows)
+    for name, graph in graphs.items():
+        ours, theirs, iterations = compare(*graph, 0.1, DRAWS)
         table.row(name, ours.mean(), theirs.mean(), f"{min(ours - theirs):+.3f}", int(np.median(iterations)))
+
+    graphs |= {
+        "digits, 10 classes": digits_graph(),
+        "planted, homophily 0.65": synthetic_graph("planted", homophily=0.65),
+        "planted, homophily 0.15": synthetic_graph("planted", homophily=0.15),
+        "planted, 20 classes": synthetic_graph("planted", classes=20, homophily=0.6),
+        "power-law, 8 classes": synthetic_graph("power-law", classes=8, homophily=0.7),
+        "grid": synthetic_graph("grid"),
+    }
+    title = f"Accuracy by share known, over {FEW_DRAWS} draws: propagate / label spreading"
+    table = Table(title, ["Graph", *(f"{share:.0%}" for share in SHARES)])
+    for name, graph in graphs.items():
+        means = (compare(*graph, share, FEW_DRAWS).mean(axis=1) for share in SHARES)
+        table.row(name, *(f"{ours:.3f} / {theirs:.3f}" for ours, theirs, _ in means))
 
 
 def github():
@@ -95,7 +131,7 @@ def large(*millions):
     """This process is the driver. The inputs are made once, and stay among the temporary files."""
     columns = ["Rows", "Seconds", "ns a row", "Peak MB", "Bytes a row", "Driver MB", "Accuracy"]
     table = Table("Power-law graph, from Parquet parts to written beliefs, on two workers", columns)
-    for size in millions:
+    for size in millions or (10, 100):
         folder = Path(tempfile.gettempdir(), f"beliefmesh-power-law-{size}")
         nodes = int(float(size) * 100_000)
         edges, known, output = (str(folder / name) for name in ("edges", "known.parquet", "beliefs"))
@@ -125,7 +161,11 @@ def written_accuracy(output, nodes):
     return np.mean(beliefs["label"].to_numpy() == synthetic_network("power-law", nodes).classes_of(order))
 
 
+SECTIONS = {"accuracy": accuracy, "github": github, "partition": partition, "large": large}
+
 if __name__ == "__main__":
-    {"accuracy": accuracy, "github": github, "partition": partition, "large": large}[sys.argv[1]](
-        *sys.argv[2:]
-    )
+    if sys.argv[1:]:
+        SECTIONS[sys.argv[1]](*sys.argv[2:])
+    else:
+        for section in SECTIONS:  # each in its own process, or `large` would count the others' memory
+            subprocess.run([sys.executable, __file__, section], check=True)

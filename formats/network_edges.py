@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from beliefmesh.base.errors import FormatError
@@ -103,10 +104,21 @@ def read_edges(batches: Iterable[Table], wanted: Wanted) -> Iterator[Edges]:
             if ends[0] == ends[1]:
                 raise FormatError(table.path, "The two ends of an edge must be different columns.")
             doubt = _doubt(table, ends) if wanted.header is None and weight is None else None
+        _refuse_second_header(table, ends)
         weights = None if weight is None else _read_weights(table, weight)
         nodes = {end: read_ids(table, end, wanted.text_ids) for end in ends}
         stray = _stray(table, nodes) if table.separator and not wanted.text_ids else None
         yield Edges(nodes[ends[0]], nodes[ends[1]], weights, str(table.path), doubt, stray)
+
+
+def _refuse_second_header(table: Table, ends: list[int]) -> None:
+    if table.has_header and table.separator:
+        first, second = (pc.starts_with(table.columns[end], table.names[end]) for end in ends)
+        for row in pc.indices_nonzero(pc.and_(first, second)).to_pylist():
+            if all(table.columns[end][row].as_py().strip() == table.names[end] for end in ends):
+                raise table.error(
+                    row, None, "This row repeats the header. Give the parts as a folder instead."
+                )
 
 
 def _doubt(table: Table, ends: list[int]) -> Doubt | None:

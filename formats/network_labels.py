@@ -24,7 +24,7 @@ from beliefmesh.formats.table_values import first_true
 from beliefmesh.formats.text import quoted
 
 MOST_CLASSES = 1000
-_NODE_NAMES = ("node", "id", "node_id", "nodeid", "vertex")
+NODE_NAMES = ("node", "id", "node_id", "nodeid", "vertex")
 _LABEL_NAMES = ("label", "class", "category", "target", "community")
 _UNKNOWN = r"^(NA|<NA>|\?|(?i:#?n/a|nan|null))$"
 
@@ -56,7 +56,7 @@ def table_sources(files: Sequence[tuple[Location, int]]) -> list[TableSource]:
 
 def _scan_files(files: Sequence[Location]) -> Iterator[Table]:
     for file in files:
-        yield from scan_table(file.path, headings=(*_NODE_NAMES, *_LABEL_NAMES), filesystem=file.filesystem)
+        yield from scan_table(file.path, headings=(*NODE_NAMES, *_LABEL_NAMES), filesystem=file.filesystem)
 
 
 def attach_known(
@@ -167,7 +167,7 @@ def _common_classes(parts: Sequence[_Batch] | Sequence[_Rows]) -> list[str]:
 
 def _parse(table: Table, id_kind: str, priors: bool) -> _Batch:
     """A row with an empty label says nothing."""
-    named = (table.find(name) for name in _NODE_NAMES if table.has_column(name))
+    named = (table.find(name) for name in NODE_NAMES if table.has_column(name))
     node = next(named, int(not table.names[0] and len(table.names) > 2 and not priors))
     if priors:
         (classes, values), rows = _probabilities(table, node), np.arange(len(table))

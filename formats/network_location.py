@@ -14,6 +14,8 @@ from pyarrow import fs
 from beliefmesh.base.errors import FormatError, InputError
 from beliefmesh.formats.text import PathLike, reading
 
+_EMPTY_GZIP_BYTES = 20  # Spark and Hadoop write such parts
+
 
 @dataclass(frozen=True)
 class Location:
@@ -82,7 +84,7 @@ class Location:
         found = [
             (replace(self, path=info.path), info.size)
             for info in sorted(listing, key=lambda info: info.path)
-            if info.is_file and info.size and not _is_hidden(info.path.removeprefix(self.path))
+            if info.is_file and not _is_empty(info) and not _is_hidden(info.path.removeprefix(self.path))
         ]
         if not found:
             raise FormatError(self, "The folder holds no files to read.")
@@ -125,6 +127,10 @@ class Location:
 
 def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def _is_empty(info: Any) -> bool:
+    return bool(info.size == 0 or (info.extension == "gz" and info.size == _EMPTY_GZIP_BYTES))
 
 
 def _is_hidden(relative_path: str) -> bool:

@@ -108,6 +108,31 @@ def test_a_data_frame_of_compatibilities_may_list_its_rows_in_any_order():
     np.testing.assert_allclose(result.compatibility, np.array([[1, 2], [2, 5]]) / 5)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["a", -1, None, -1, "b"],
+        pd.Series(["a", None, None, None, "b"], dtype="string"),
+        pd.Series(["a", -1, -1, -1, "b"]),
+        pd.Series({4: "b", 0: "a"}),
+        pd.DataFrame({"kind": ["b", "a"]}, index=[4, 0]),
+        pd.DataFrame({"who": [4, 2, 0], "kind": ["b", None, "a"]}).convert_dtypes(),
+    ],
+)
+def test_all_forms_of_labels_agree(labels):
+    expected = bm.propagate(TREE, {0: "a", 4: "b"})
+    np.testing.assert_array_equal(bm.propagate(TREE, labels).probabilities, expected.probabilities)
+
+
+def test_priors_may_have_their_nodes_in_the_index():
+    frame, rows = (
+        pd.DataFrame({"a": [0.2, 0.9], "b": [0.8, 0.1]}, index=[4, 0]),
+        {4: [0.2, 0.8], 0: [0.9, 0.1]},
+    )
+    found, expected = (bm.propagate(TREE, priors=priors) for priors in (frame, rows))
+    np.testing.assert_array_equal(found.probabilities, expected.probabilities)
+
+
 def test_one_known_hub_does_not_decide_the_coupling():
     star = [(0, leaf) for leaf in range(1, 200)]
     labels = {0: "a", **{leaf: "b" if leaf % 4 == 0 else "a" for leaf in range(1, 100)}}

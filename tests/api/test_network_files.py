@@ -46,6 +46,7 @@ def job(tmp_path, monkeypatch):
         edges, known = network.edges(), network.known(0.15)
         Path("edges").mkdir()
         Path("edges/_SUCCESS").write_text("done")
+        Path("edges/empty.gz").write_bytes(gzip.compress(b""))
         for number, rows in enumerate(np.array_split(edges[edges.max(axis=1).argsort()], 3)):
             frame, path = (
                 pd.DataFrame({"dst": name(rows[:, 0]), "src": name(rows[:, 1])}),
@@ -360,6 +361,7 @@ def test_a_class_may_appear_only_in_the_matrix(label, tmp_path):
         (PATH + "4 x\n", "1 a\n4 b\n", "line 4: In column 2: The ids are numbers, but 'x' is not"),
         (PATH + "4 NA\n1 NA\n", "1 a\n4 b\n", "line 4: In column 2: The ids are numbers, but 'NA'"),
         ("1,1.23457E+18\n4,1.23457E+18\n", "1 a\n4 b\n", "line 1: In column 2: The id 1.23457E+18 has been"),
+        (("from,to\n" + "x,z\n" * 300) * 2, "x a\nz b\n", "line 302: This row repeats the header"),
         ("x knows y\ny knows z\n", "x a\nz b\n", "Which two of these columns"),
         ("1 2 {'weight': 3}\n2 4 {'weight': 1}\n", "1 a\n4 b\n", "inside dictionaries"),
         (PATH, "1 a\n2 NA\n4 b\n", "line 2: In column 2: Is 'NA' a class"),
