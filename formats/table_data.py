@@ -130,24 +130,31 @@ def _likely_target(table: Table, candidates: list[int], regression: bool = False
             return named[0]
     texts = [index for index in candidates if table.kind(index) == "text"]
     remarks = {index for index in texts if categories.is_remark(table, index)}
-    if len(remarks) < len(texts):  # or else it may be a target with one class
+    if regression or len(remarks) < len(texts):  # or else it may be a target with one class
         candidates, texts = (
             [index for index in some if index not in remarks] for some in (candidates, texts)
         )
-    last = candidates[-1]
+    last = max(candidates, default=len(table.names) - 1)
     if regression:
-        last = max((index for index in candidates if table.kind(index) == "number"), default=last)
+        numbers = [index for index in candidates if table.kind(index) == "number"]
+        if len(numbers) > 1 and last not in numbers:
+            raise _undecided(table, numbers[0], numbers[-1])
+        last = max(numbers, default=last)
     elif texts and len(candidates) == 2:
         return min(candidates, key=lambda index: _variety(table, index))
     elif texts and last not in texts:
         is_binary = _variety(table, last)[0] == 2 < len(table)
         if texts == candidates[:1] and not is_binary:
             return texts[0]
-        both = " or ".join(quoted(table.names[index]) for index in (texts[-1], last))
-        raise FormatError(table.path, f"The target could be column {both}. Name it with --target.")
+        raise _undecided(table, texts[-1], last)
     if last == len(table.names) - 1:
         _refuse_empty_edge(table, last=True)
     return last
+
+
+def _undecided(table: Table, *columns: int) -> FormatError:
+    both = " or ".join(quoted(table.names[index]) for index in columns)
+    return FormatError(table.path, f"The target could be column {both}. Name it with --target.")
 
 
 def _variety(table: Table, column: int) -> tuple[int, int]:

@@ -179,7 +179,7 @@ def test_columns_of_text_that_cannot_be_features(saved):
         read_dataset(saved("x,kind,note\n1,a,checked\n2,b,new\n"))
     with pytest.raises(bm.FormatError, match="a header, but no rows"):
         read_dataset(saved("length,width,kind\n"))
-    with pytest.raises(bm.FormatError, match="Column 'note' has 2 different texts"):
+    with pytest.raises(bm.FormatError, match="could be column 'x' or 'price'"):
         read_dataset(saved("x,price,note\n1,2,checked\n2,,new\n"), regression=True, missing_targets=True)
 
 
