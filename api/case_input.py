@@ -3,9 +3,10 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -85,6 +86,8 @@ def columns_of(cases: Any) -> list[tuple[Any, Column]] | None:
     """The named columns of a table, a data frame or a mapping of lists. None for anything else."""
     if is_table(cases):
         return [(Token(name), _table_column(cases, index)) for index, name in enumerate(cases.names)]
+    if hasattr(cases, "to_pydict"):
+        cases = cases.to_pydict()
     if not hasattr(cases, "items"):
         return None
     columns = [(name, _listed_column(name, cells)) for name, cells in cases.items()]
@@ -95,10 +98,15 @@ def columns_of(cases: Any) -> list[tuple[Any, Column]] | None:
 
 def cell_text(value: Any) -> str:
     """A cell as it would stand in a file. An empty one is the empty string."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if _is_gap(value):
         return ""
     text = str(value).strip()
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def _is_gap(value: Any) -> bool:
+    """None, NaN or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, Real) and value != value)
 
 
 def _table_column(table: "Table", index: int) -> Column:
@@ -117,7 +125,9 @@ def _listed_column(name: Any, cells: Any) -> Column:
         codes, values = cells.factorize()
         return Column([*values.tolist(), None], codes)  # pandas codes a gap as -1
     code_for_value: dict[Any, int] = {}
-    codes = [code_for_value.setdefault(cell if cell == cell else None, len(code_for_value)) for cell in cells]
+    codes = [
+        code_for_value.setdefault(None if _is_gap(cell) else cell, len(code_for_value)) for cell in cells
+    ]
     return Column(list(code_for_value), np.array(codes, dtype=np.int64))
 
 
@@ -194,7 +204,7 @@ def _state_in_cell(variables: Variables, variable: int, value: Any) -> int:
 def _encode_mappings(variables: Variables, cases: list[Any]) -> EncodedCases:
     encoded, likelihoods = EncodedCases(_unobserved(variables, len(cases)), {}), None
     for row, case in enumerate(cases):
-        if not isinstance(case, Mapping):
+        if not hasattr(case, "items"):
             raise InputError(f"Each case in a list is a mapping from variable to state, not {case!r}.")
         try:
             evidence = resolve_evidence(

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from beliefmesh.nodes.bayesian import BayesianNetwork
 from beliefmesh.scheduler.exact.batch import UNOBSERVED
 from beliefmesh.scheduler.exact.methods import LONGEST_SECONDS
 from beliefmesh.scheduler.exact.plan import Budget
+from beliefmesh.scheduler.variational.method import check_count
 
 
 def fit_network(
@@ -50,8 +51,9 @@ def fit_network(
     for name, value in (("prior", prior), ("tol", tol)):
         if not isinstance(value, Real) or not 0 <= value < math.inf:
             raise InputError(f"{name} must be a finite number from 0, not {value!r}.")
-    if not isinstance(max_iter, Integral) or max_iter < 1:
-        raise InputError(f"max_iter must be a whole number from 1, not {max_iter!r}.")
+    check_count("max_iter", max_iter)
+    if seed is not None:
+        check_count("seed", seed, least=0)
     budget = Budget(
         executor_for(cluster), LONGEST_SECONDS, None if memory_limit is None else parse_size(memory_limit)
     )
@@ -87,7 +89,10 @@ def _network_from_arcs(
     arcs: Mapping[str, Iterable[str]], cases: Any
 ) -> tuple[BayesianNetwork, dict[str, Column]]:
     """A network with uniform tables, and the columns that it uses."""
-    parents_of = {child: [given] if isinstance(given, str) else list(given) for child, given in arcs.items()}
+    parents_of = {
+        child: [given] if isinstance(given, str) else [] if given is None else list(given)
+        for child, given in arcs.items()
+    }
     if isinstance(cases, list) and all(isinstance(case, Mapping) for case in cases):
         cases = {name: [case.get(name) for case in cases] for name in set().union(*cases)}
     if (columns := columns_of(cases)) is None:

@@ -1,7 +1,7 @@
 """Checking the arguments that all inference calls share."""
 
-import math
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any, get_args
 
 from beliefmesh.base.budget import parse_size
@@ -28,7 +28,7 @@ def make_problem(
     """The arguments are those of `infer`. `settings` are the fields of `Problem` that need no check."""
     if not hasattr(graph, "freeze"):
         raise InputError(
-            f"Inference needs a model, not a {type(graph).__name__}. To load a file, use read()."
+            f"This needs a discrete model, not a {type(graph).__name__}. To load a file, use read()."
         )
     settings |= checked_settings(task, cluster, time_limit, memory_limit)
     frozen = graph.freeze()
@@ -42,8 +42,8 @@ def checked_settings(
     """The fields that problems of every kind have, from the arguments of `infer`."""
     if task not in get_args(Task):
         raise InputError(f"There is no task {task!r}. {suggest(str(task), get_args(Task))}")
-    if time_limit is not None and not 0 < time_limit <= math.inf:
-        raise InputError(f"time_limit must be a positive number of seconds, not {time_limit}.")
+    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
+        raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
     size = None if memory_limit is None else parse_size(memory_limit)
     return {"task": task, "executor": executor_for(cluster), "time_limit": time_limit, "memory_limit": size}
 

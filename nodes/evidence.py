@@ -187,8 +187,24 @@ def _index_if_unnamed(key: Any, has_names: bool) -> Any:
     return int(key) if isinstance(key, Token) and not has_names and key.isdecimal() else key
 
 
+def _in_state_order(
+    variables: Variables, variable: int, pairs: list[tuple[Any, Any]], what: str
+) -> list[Any]:
+    count = int(variables.cardinalities[variable])
+    keys = [
+        key if isinstance(key, int | np.integer) and not isinstance(key, bool) else str(key)
+        for key, _ in pairs
+    ]
+    states = [variables.state_index(variable, key) for key in keys]
+    if sorted(states) != list(range(count)):
+        raise InputError(f"{what} needs one likelihood for each of its {count:,} states.")
+    return [pairs[place][1] for place in np.argsort(states)]
+
+
 def _checked_likelihoods(variables: Variables, variable: int, value: Any) -> NDArray[np.float64]:
     what, count = f"The evidence on {variables.label(variable)}", int(variables.cardinalities[variable])
+    if hasattr(value, "items"):  # a mapping or a pandas series, whose labels overrule its order
+        value = _in_state_order(variables, variable, list(value.items()), what)
     if value is None or isinstance(value, float) or (weights := as_numbers(value, what)).shape != (count,):
         raise InputError(f"{what} must be a state's name, its index or {count} likelihoods, not {value!r}.")
     if not (np.isfinite(weights).all() and weights.min() >= 0):

@@ -53,7 +53,9 @@ class Cutter:
     def __init__(self, structure: Structure, strengths: Reals, operations: float, clock: Clock) -> None:
         self.structure, self.strengths, self.operations, self.clock = structure, strengths, operations, clock
         self.factor_of = owners_of(structure.offsets)
-        self.factor_strengths = np.bincount(self.factor_of, strengths, len(structure.offsets) - 1)
+        self.factor_strengths = np.bincount(self.factor_of, strengths, len(structure.offsets) - 1).astype(
+            float
+        )
 
     def along_separators(self, seed: int) -> Cut | None:
         """A cut through few edges, which suits meshes and models with many zeros."""

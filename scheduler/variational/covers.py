@@ -75,7 +75,9 @@ def factor_cover(model: Tables) -> Cover:
     homes[arities == 1] = scopes[offsets[:-1][arities == 1]]
     degrees = np.bincount(outer.scopes, minlength=count)
     members = owners_of(outer.offsets)[np.argsort(outer.scopes, kind="stable")]
-    return Cover(outer, homes, singletons(sizes, alone), offsets_of(degrees), members, 1.0 - degrees)
+    return Cover(
+        outer, homes, singletons(sizes, alone), offsets_of(degrees), members, 1 - degrees.astype(np.float64)
+    )
 
 
 def join_graph(sizes: Indices, buckets: MiniBuckets) -> Cover:
@@ -129,7 +131,8 @@ def cycle_cover(model: Tables, length: int, spare_steps: int = _SPARE_STEPS) -> 
     for scope in sorted({*scopes, *alone, *_cycles(scopes, length, steps)} - {frozenset()}, key=_large_first):
         if not outer.around(scope):
             outer.add(scope)
-    inner, counts = _Family(), []
+    inner = _Family()
+    counts: list[int] = []
     for scope in sorted(_overlaps(outer, steps), key=lambda scope: -len(scope)):
         counts.append(1 - len(outer.around(scope)) - sum(counts[other] for other in inner.around(scope)))
         inner.add(scope)

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 import beliefmesh as bm
@@ -100,3 +102,18 @@ def test_a_time_is_not_taken_for_an_observation(cli, tmp_path, heading, times):
 )
 def test_a_series_that_could_be_read_two_ways_is_refused(cli, tmp_path, header, rows, cause):
     assert cause in fitted_hmm(cli, tmp_path, header, rows)
+
+
+def test_labelled_likelihoods_go_by_their_labels():
+    network, seen = bm.read(NETWORK), {"yes": 0.9, "no": 0.1}
+    for likelihoods in (seen, pd.Series(seen), pd.Series([0.1, 0.9])):
+        assert bm.infer(network, {"Rain": likelihoods}).marginal("Rain") == pytest.approx([1 / 7, 6 / 7])
+    with pytest.raises(bm.InputError, match="each of its 2 states"):
+        bm.infer(network, {"Rain": {"yes": 0.9}})
+
+
+def test_every_form_of_a_frame_gives_the_files_answers():
+    network, frame = bm.read(NETWORK), pd.read_csv(CASES).convert_dtypes()
+    lists = {name: list(cells) for name, cells in frame.items()}
+    for cases in (lists, [row for _, row in frame.iterrows()], pa.table(frame)):
+        assert bm.infer_cases(network, cases).log_z == pytest.approx(bm.infer_cases(network, CASES).log_z)
