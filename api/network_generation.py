@@ -12,16 +12,13 @@ from beliefmesh.formats.network_edges import Edges
 from beliefmesh.formats.network_graph import check_graph_folder, is_stored_graph, save_graph
 from beliefmesh.formats.network_location import Location
 from beliefmesh.formats.network_tables import check_target, is_folder_name, write_batches
-from beliefmesh.formats.table import PARQUET_SUFFIXES
 from beliefmesh.formats.table_writer import Columns
-from beliefmesh.formats.text import suffix_of
 from beliefmesh.models.network.generators import Integers, SyntheticNetwork, sparse_ids
 from beliefmesh.network_folders import shared_workshop
 from beliefmesh.network_placement import place
 from beliefmesh.scheduler.bp.method import LoopyBP
 
 _NODES_AT_ONCE = 1 << 22
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -33,8 +30,8 @@ class Generation:
     def targets(output: str, labels: str | None, parts: bool) -> tuple[Location, Location | None, bool]:
         """Where the edges and the labels go, checked, and whether the former is a stored graph."""
         target = Location.of(output)
-        is_file = suffix_of(target.name) in _TABLE_SUFFIXES and not target.is_folder()
-        if parts and (not is_folder_name(target) or is_stored_graph(target)):
+        is_file = not is_folder_name(target)
+        if parts and (is_file or is_stored_graph(target)):
             raise InputError(f"--parts needs a folder without an extension or a stored graph, not {output}.")
         check_target(target, folder=not is_file)
         if stored := not (is_file or parts):

@@ -234,6 +234,11 @@ def test_per_node_placement(cluster):
     assert result.labels.tolist() == ["a", "b", "b"]
 
 
+def test_an_unknown_extension_is_not_taken_for_a_folder(cli, tmp_path):
+    status, _, errors = cli("generate", "grid", "--nodes", 9, "-o", tmp_path / "edges.xlsx")
+    assert status == 2 and "must be .csv" in errors
+
+
 def test_the_example(cli):
     status, output, errors = cli("propagate", *MARKET)
     table = pd.read_csv(io.StringIO(output))
