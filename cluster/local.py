@@ -29,10 +29,10 @@ def without_api_server() -> AbstractContextManager[object]:
 @contextmanager
 def own_address(ip: str) -> Iterator[None]:
     """Tell Ray this machine's address, which it would find with a socket toward a public DNS server."""
-    networked = not ip_address(ip).is_loopback
     with (
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=str(int(networked))),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", networked),
+        # Ray's own processes are handed the address, and would look it up only to label their logs.
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", not ip_address(ip).is_loopback),
         patch.object(services, "node_ip_address_from_perspective", lambda *_: ip),
     ):
         yield

@@ -14,7 +14,7 @@ SUPPORT = Path(__file__).resolve().parent
 SCRIPTS = SUPPORT.parents[1] / "deploy" / "hosts"
 ADDRESS = "10.77.0.1:6379"
 SHORT_HEALTH_CHECKS = {
-    "RAY_health_check_initial_delay_ms": "0",
+    "RAY_health_check_initial_delay_ms": "10000",
     "RAY_health_check_period_ms": "500",
     "RAY_health_check_timeout_ms": "1500",
     "RAY_health_check_failure_threshold": "3",

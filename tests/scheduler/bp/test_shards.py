@@ -50,7 +50,7 @@ def test_async_does_not_end_while_a_frame_that_matters_is_in_flight():
 
 def test_async_stops_at_its_budget():
     with pytest.warns(bm.ConvergenceWarning):
-        result = bm.infer(grid(8, coupling=5), method=bm.LoopyBP("async", damping=0, max_iter=12, shards=3))
+        result = bm.infer(grid(8), method=bm.LoopyBP("async", damping=0.99, max_iter=12, shards=3))
     assert result.iterations == len(result.residuals) == 12
 
 
