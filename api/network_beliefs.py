@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from beliefmesh.base.execution import Executor
@@ -71,7 +70,7 @@ class Readout:
         by_class = zip(self.known.classes, probabilities.T.astype(np.float32, order="C"), strict=True)
         return {
             "node": ids.to_arrow(nodes),
-            "label": ids.take(pa.array(class_values(self.known.classes)), labels),
+            "label": ids.take(ids.from_list(class_values(self.known.classes)), labels),
             **{f"p_{name}": ids.to_arrow(column) for name, column in by_class},
         }
 

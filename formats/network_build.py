@@ -112,12 +112,12 @@ def _read(item: tuple[int, EdgeSource], store: Store) -> list[_Chunk]:
 
 def _in_chunks(batches: Iterable[Edges]) -> Iterator[list[Edges]]:
     chunk, room = [], _CHUNK_ROWS
-    for first, second, weights, *notes in batches:
-        start = 0
+    for batch in batches:
+        (first, second, weights), start = batch[:3], 0
         while start < len(first):
             rows = slice(start, min(start + room, len(first)))
             own_weights = None if weights is None else weights[rows]
-            chunk.append(Edges(first[rows], second[rows], own_weights, *notes))
+            chunk.append(batch._replace(first=first[rows], second=second[rows], weights=own_weights))
             start, room = rows.stop, room - (rows.stop - start)
             if not room:
                 yield chunk

@@ -124,10 +124,10 @@ def _refuse_second_header(table: Table, ends: list[int]) -> None:
 def _doubt(table: Table, ends: list[int]) -> Doubt | None:
     if table.has_header or not table.separator:
         return None
-    cells = [table.text(column)[0].as_py() or "" for column in range(len(table.names))]
-    if any(map(is_number, cells)):
+    if any(is_number(str(column[0].as_py()).strip()) for column in table.columns):
         return None
-    return Doubt(str(table.path), table.line(0), (cells[ends[0]], cells[ends[1]]))
+    first, second = (table.text(end)[0].as_py() for end in ends)
+    return Doubt(str(table.path), table.line(0), (first, second))
 
 
 def _stray(table: Table, nodes: dict[int, Ids]) -> FormatError | None:

@@ -108,6 +108,19 @@ def to_arrow(values: Ids) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
+def from_list(values: Sequence[int] | Sequence[str]) -> pa.Array:
+    """As `to_arrow` does, this keeps pandas from being imported."""
+    if all(isinstance(value, int) for value in values):
+        return to_arrow(np.array(values, np.int64))
+    encoded = [str(value).encode() for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+def true_rows(mask: pa.Array) -> NDArray[np.intp]:
+    return as_numpy(pa.chunked_array([pc.indices_nonzero(mask)]), np.intp)
+
+
 def common_kind(columns: Sequence[Ids]) -> str:
     kinds = {kind_of(ids) for ids in columns if len(ids)}
     if len(kinds) <= 1:
@@ -131,7 +144,7 @@ def fitting(ids: Ids, kind: str) -> NDArray[np.intp]:
     limits = np.iinfo(kind)
     if isinstance(ids, np.ndarray):
         return np.flatnonzero((ids >= limits.min) & (ids <= limits.max))
-    plain = np.flatnonzero(pc.match_substring_regex(ids, _PLAIN_INTEGER).to_numpy(zero_copy_only=False))
+    plain = true_rows(pc.match_substring_regex(ids, _PLAIN_INTEGER))
     return plain[[limits.min <= int(text) <= limits.max for text in take(ids, plain).to_pylist()]]
 
 
@@ -191,6 +204,8 @@ def cuts_of(ordered: Ids, splitters: Sequence[int | str]) -> NDArray[np.int64]:
 def positions_in(ordered: Ids, ids: Ids) -> NDArray[np.int32]:
     """Where each id is among distinct ascending ones, or -1."""
     if not isinstance(ids, np.ndarray):
-        return pc.index_in(ids, ordered).fill_null(-1).to_numpy()
+        found, positions = pc.index_in(ids, ordered), np.full(len(ids), -1, np.int32)
+        positions[true_rows(found.is_valid())] = as_numpy(pa.chunked_array([found.drop_null()]), np.int32)
+        return positions
     positions = ordered.searchsorted(ids).astype(np.int32)
     return np.where(ordered.take(positions, mode="clip") == ids, positions, np.int32(-1))

@@ -173,7 +173,7 @@ def _parse(table: Table, id_kind: str, priors: bool) -> _Batch:
         (classes, values), rows = _probabilities(table, node), np.arange(len(table))
     else:
         classes, values = [], _labels(table, _label_column(table, node))
-        rows = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
+        rows = ids.true_rows(values.is_valid())
     given = ids.take(ids.read_ids(table, node, as_text=id_kind == ids.TEXT), rows)
     fit = ids.fitting(given, id_kind)
     lines = np.concatenate([np.asarray(run) for run in table.line_runs])[rows[fit]]
