@@ -6,6 +6,8 @@ Names are loaded on first use, so that importing the package brings in neither N
 from importlib import import_module
 from typing import Any
 
+from beliefmesh.base.lazy import lazy_names
+
 _NAMES_FOR_MODULE = {
     "base.errors": (
         "BeliefMeshError",
@@ -53,22 +55,10 @@ _NAMES_FOR_MODULE = {
     "scheduler.variational.meanfield": ("MeanField",),
     "scheduler.variational.weighted": ("WeightedMiniBuckets",),
 }
-_MODULE_FOR_NAME = {name: module for module, names in _NAMES_FOR_MODULE.items() for name in names}
-_SUBPACKAGES = ("factors", "kernels", "models", "plots", "rules")
+_SUBMODULES = ("factors", "kernels", "models", "plots", "rules")
 
-__all__ = sorted([*_MODULE_FOR_NAME, *_SUBPACKAGES])
+__all__, _load, __dir__ = lazy_names(__name__, _NAMES_FOR_MODULE, _SUBMODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
-    if name in _SUBPACKAGES:
-        return import_module(f"{__name__}.{name}")
-    if name not in _MODULE_FOR_NAME:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_FOR_NAME[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return __all__
+    return import_module("importlib.metadata").version(__name__) if name == "__version__" else _load(name)

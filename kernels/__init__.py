@@ -1,7 +1,6 @@
 """Kernel functions and the Gram operator. Names are loaded on first use."""
 
-from importlib import import_module
-from typing import Any
+from beliefmesh.base.lazy import lazy_names
 
 _NAMES_FOR_MODULE = {
     "base": ("Kernel",),
@@ -18,16 +17,5 @@ _NAMES_FOR_MODULE = {
     "syntax": ("parse_kernel",),
     "trees": ("SubsetTree",),
 }
-_MODULE_FOR_NAME = {name: module for module, names in _NAMES_FOR_MODULE.items() for name in names}
 
-__all__ = sorted(_MODULE_FOR_NAME)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_FOR_NAME:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_FOR_NAME[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = lazy_names(__name__, _NAMES_FOR_MODULE)

@@ -29,13 +29,12 @@ TableOutput = Annotated[
 def check_output(output: Path | None, *inputs: Path | None, table: bool = False) -> None:
     """Refuse, before any long work, an output that cannot be written or that would replace an input."""
     from beliefmesh.formats.table_writer import check_table_path
-    from beliefmesh.formats.text import check_writable
+    from beliefmesh.formats.text import check_not_an_input, check_writable
 
     if output is None:
         return
     (check_table_path if table else check_writable)(output)
-    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{output} is also an input, and would be lost. Choose another name for the output.")
+    check_not_an_input(output, *inputs)
 
 
 def read_training(path: Path, target: str | None, **options: Any) -> "Dataset":
