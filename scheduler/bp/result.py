@@ -36,6 +36,12 @@ class BeliefResult(Result):
 
     def __post_init__(self) -> None:
         self.exact = self.exact and (self.task != "map" or self.graph.maximises_exactly())
+        if self.task == "map" and self.converged and not self.exact:
+            self.converged = self.log_score != -math.inf
+
+    def status(self) -> str:
+        is_impossible = self.trace.converged and not self.converged
+        return super().status() + (": the decoded assignment has probability zero" if is_impossible else "")
 
     @property
     def trace(self) -> Trace:

@@ -174,3 +174,12 @@ def test_a_memory_limit_is_kept():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bm.LoopyBP(**options)
+
+
+def test_settled_messages_with_an_impossible_assignment_have_not_converged():
+    odd_ring = bm.FactorGraph()
+    x = odd_ring.add_variables(3)
+    odd_ring.add_factors(np.column_stack([x, np.roll(x, 1)]), [[0, 1], [1, 0]])
+    with pytest.warns(bm.ConvergenceWarning, match="probability zero"):
+        result = bm.infer(odd_ring, task="map", method="bp")
+    assert result.log_score == -np.inf and not result.converged
