@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import beliefmesh as bm
+from beliefmesh.cli import SUMMARY_FOR_COMMAND
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -41,3 +44,8 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_page_lists_every_public_name_and_command():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert [name for name in [*bm.__all__, *SUMMARY_FOR_COMMAND] if f"`{name}`" not in page] == []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from beliefmesh.base.errors import FormatError, InputError
+from beliefmesh.base.errors import FormatError
 
 if TYPE_CHECKING:
     from beliefmesh.formats.data_record import DataLayout, Dataset
