@@ -6,7 +6,10 @@ import typer
 
 from beliefmesh.commands.common import new_app
 
-app = new_app("Run a head or a worker of a Ray cluster on this machine, until it is sent a signal.")
+app = new_app(
+    "Run a head or a worker of a Ray cluster on this machine, until it is sent a signal.\n\n"
+    "\b\nExample:\n  beliefmesh node head 10.0.0.1\n  beliefmesh node worker --address 10.0.0.1:6379"
+)
 
 Head = Annotated[str, typer.Option("--address", metavar="HOST:PORT", help="The cluster's head.")]
 Cpus = Annotated[int | None, typer.Option(metavar="N", min=0, help="CPUs to offer. By default, all.")]
