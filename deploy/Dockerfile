@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t beliefmesh .
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # KubeRay's health checks use wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
