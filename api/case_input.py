@@ -47,7 +47,7 @@ class EncodedCases:
     labels: dict[str, Column] = field(default_factory=dict)
     likelihoods: NDArray[np.float64] | None = None
 
-    def rows(self, start: int, stop: int) -> "EncodedCases":
+    def rows(self, start: int, stop: int) -> EncodedCases:
         errors = {row - start: cause for row, cause in self.errors.items() if start <= row < stop}
         labels = {name: Column(label.values, label.codes[start:stop]) for name, label in self.labels.items()}
         likelihoods = None if self.likelihoods is None else self.likelihoods[start:stop]

@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     states: NDArray[np.int32]
     likelihoods: NDArray[np.float64] | None
 
-    def rows(self, rows: Any) -> "Batch":
+    def rows(self, rows: Any) -> Batch:
         return Batch(self.states[rows], None if self.likelihoods is None else self.likelihoods[rows])
 
 

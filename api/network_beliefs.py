@@ -39,7 +39,7 @@ class Readout:
     model: Model
     calibration: Calibration | None = None
 
-    def calibrated(self, blocks: list[Block], executor: Executor) -> "Readout":
+    def calibrated(self, blocks: list[Block], executor: Executor) -> Readout:
         samples = zip(*executor.map(self._held_out, blocks), strict=True)
         return replace(self, calibration=calibrate(*map(np.concatenate, samples)))
 

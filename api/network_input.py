@@ -125,7 +125,7 @@ def _weighed(nodes: ids.Ids, ends: tuple[NDArray[Any], NDArray[Any]], values: An
     first, second = (ids.take(nodes, positions) for positions in ends)
     try:
         weights = np.asarray(1 if values is None else values, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The weights of edges must be numbers.") from None
     if (weights == 1).all():
         return [Edges(first, second), Edges(nodes, nodes)]
@@ -192,7 +192,7 @@ def _keys_and_values(known: Any, what: str, dimensions: int) -> tuple[pa.Array, 
             nodes = _column(np.arange(len(values)))
         if values.ndim == dimensions:
             return nodes, values
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     each = "a class" if dimensions == 1 else "a row of probabilities"
     raise InputError(
@@ -208,7 +208,7 @@ def _table_of(what: str, rows: Any) -> Table:
         return _table(what, {str(name): _column(rows[name].to_numpy()) for name in rows.columns}, named)
     try:
         columns = list(rows.T if isinstance(rows, np.ndarray) and rows.ndim == 2 else zip(*rows, strict=True))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         columns = [()]
     if len(columns) not in (0, 2, 3):
         raise InputError(

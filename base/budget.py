@@ -71,7 +71,7 @@ def available_threads() -> int:
     limit: int | None = getattr(_thread_limit, "count", None)
     if limit is not None:
         return limit
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     return min(cores, _cpu_quota() or cores)
 
 

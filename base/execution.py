@@ -1,9 +1,7 @@
 """Where work runs. Algorithms use these protocols; `Threads` and `Cluster` implement them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
-
-T = TypeVar("T")
+from typing import Any, Protocol
 
 Frame = dict[str, Any]
 """What one worker sends another: Python scalars, lists and NumPy arrays, by name."""
@@ -62,7 +60,7 @@ class Executor(Protocol):
     def share(self, value: Any) -> Any:
         """Store a value once. Pass the handle as a whole argument, and the callee gets the value."""
 
-    def map(self, function: Callable[..., T], items: Iterable[Any], *common: Any) -> Iterator[T]:
+    def map[T](self, function: Callable[..., T], items: Iterable[Any], *common: Any) -> Iterator[T]:
         """Yield `function(item, *common)` in order, with few in flight. A lost task is run again."""
 
     def spawn(

@@ -5,16 +5,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from beliefmesh.base.code_cache import keep_on_disk
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _blas_lock = threading.Lock()
 
 
-def compiled(cache: bool = True, **options: Any) -> Callable[[F], F]:
+def compiled[F: Callable[..., Any]](cache: bool = True, **options: Any) -> Callable[[F], F]:
     """`numba.njit` that is cached on disk, releases the GIL and divides as NumPy does.
 
     Kernels stay serial and run on Python threads, since Numba's own threading layers abort on
@@ -31,7 +29,7 @@ def compiled(cache: bool = True, **options: Any) -> Callable[[F], F]:
     return declare
 
 
-def inner(**options: Any) -> Callable[[F], F]:
+def inner[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     """`compiled`, but quicker to build: for a function that allocates nothing and Python never calls."""
     return compiled(cache=False, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
 

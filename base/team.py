@@ -4,11 +4,9 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from beliefmesh.base.budget import limit_threads
-
-T = TypeVar("T")
 
 
 class Team:
@@ -18,7 +16,7 @@ class Team:
         self.size = size
         self._helpers = [_Helper() for _ in range(size - 1)]
 
-    def run(self, step: Callable[[int], T]) -> list[T]:
+    def run[T](self, step: Callable[[int], T]) -> list[T]:
         """`[step(0), ..., step(size - 1)]`, each on its own thread."""
         for index, helper in enumerate(self._helpers, start=1):
             helper.start(partial(step, index))

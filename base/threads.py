@@ -6,15 +6,13 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from beliefmesh.base.budget import available_threads, free_memory, limit_threads
 from beliefmesh.base.errors import InputError
 from beliefmesh.base.execution import Executor, Frame
 from beliefmesh.base.mailbox import Mailbox
 from beliefmesh.base.native import blas_threads
-
-T = TypeVar("T")
 
 
 def executor_for(cluster: Any) -> Executor:
@@ -26,7 +24,7 @@ def executor_for(cluster: Any) -> Executor:
     return cluster
 
 
-def _run_with_threads(threads: int, function: Callable[..., T], *arguments: Any) -> T:
+def _run_with_threads[T](threads: int, function: Callable[..., T], *arguments: Any) -> T:
     with limit_threads(threads):
         return function(*arguments)
 
@@ -46,7 +44,7 @@ class Threads:
     def share(self, value: Any) -> Any:
         return value
 
-    def map(self, function: Callable[..., T], items: Iterable[Any], *common: Any) -> Iterator[T]:
+    def map[T](self, function: Callable[..., T], items: Iterable[Any], *common: Any) -> Iterator[T]:
         items = iter(items)
         first = list(islice(items, 2))
         if len(first) < 2 or self.workers == 1:
@@ -64,7 +62,7 @@ class Threads:
 
     def spawn(
         self, factory: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], linked: bool = False
-    ) -> "ThreadGroup":
+    ) -> ThreadGroup:
         return ThreadGroup(factory, arguments, linked, max(1, self.workers // len(arguments)))
 
 

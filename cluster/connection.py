@@ -20,7 +20,7 @@ _PROBE_SECONDS = 5
 class Connection:
     """A private Ray, a joined one, or the one that the caller had started, which is left running."""
 
-    _current: ClassVar["Connection | None"] = None
+    _current: ClassVar[Connection | None] = None
     _lock = threading.RLock()
 
     def __init__(self, address: str | None, cpus: int) -> None:
@@ -38,7 +38,7 @@ class Connection:
                 self._end = ray.shutdown
 
     @classmethod
-    def acquire(cls, address: str | None, cpus: int) -> "Connection":
+    def acquire(cls, address: str | None, cpus: int) -> Connection:
         with cls._lock:
             if cls._current is None or not ray.is_initialized():
                 cls._current = cls(address, cpus)

@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import ray
 
@@ -16,8 +16,6 @@ from beliefmesh.cluster.group import ActorGroup
 from beliefmesh.cluster.host import fetch, task
 from beliefmesh.cluster.machines import await_room, check_installed, living_machines
 from beliefmesh.cluster.pool import HostPool
-
-T = TypeVar("T")
 
 PLACEMENTS = ("packed", "per-node")
 _WORKERS_PER_MACHINE = 4
@@ -152,7 +150,7 @@ class Cluster:
         self._open()
         return ray.put(value)
 
-    def map(self, function: Callable[..., T], items: Iterable[Any], *common: Any) -> Iterator[T]:
+    def map[T](self, function: Callable[..., T], items: Iterable[Any], *common: Any) -> Iterator[T]:
         self._open()
         submit = task.options(num_cpus=self._task_cpus).remote
         in_order: deque[Any] = deque()

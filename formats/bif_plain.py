@@ -44,7 +44,7 @@ def read_plain(text: str) -> BayesianNetwork | None:
     variables = Variables(sizes, dict(enumerate(names)), dict(enumerate(states)))
     try:
         network = BayesianNetwork.from_factors(FrozenGraph(variables, _groups(variables, tables)))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
     network.name = head[1]
     return network

@@ -191,5 +191,5 @@ def open_graph(folder: Location) -> BlockGraph:
         return BlockGraph(Summary(**content["summary"]), columns, content["partitioner"], content["shards"])
     except FormatError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise FormatError(path, "This is not a stored beliefmesh graph, or it is damaged.") from None

@@ -116,7 +116,7 @@ class Location:
             temporary.delete()
             raise
 
-    def move_to(self, target: "Location") -> None:
+    def move_to(self, target: Location) -> None:
         with writing(target):
             self.system.move(self.path, target.path)
 

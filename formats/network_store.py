@@ -5,7 +5,7 @@ import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,6 @@ from beliefmesh.formats.network_ids import concatenate
 from beliefmesh.formats.network_location import Location
 from beliefmesh.formats.text import reading
 
-T = TypeVar("T")
 Array = Any
 """A NumPy array of numbers, or an Arrow array of large strings."""
 
@@ -39,7 +38,7 @@ def slices_by_block(tasks: Sequence[str], cuts: Sequence[NDArray[np.int64]]) -> 
     """Each task cut its rows into blocks. For each block, this gives its rows in every task."""
     table = np.array(cuts)
     for block in range(table.shape[1] - 1):
-        yield list(map(Slice, tasks, table[:, block].tolist(), table[:, block + 1].tolist()))
+        yield list(map(Slice, tasks, table[:, block].tolist(), table[:, block + 1].tolist(), strict=True))
 
 
 class Store(ABC):
@@ -136,7 +135,7 @@ class Workshop(NamedTuple):
     executor: Executor
 
 
-def run_stage(
+def run_stage[T](
     label: str, executor: Executor, task: Callable[..., T], items: Iterable[Any], count: int, *common: Any
 ) -> list[T]:
     with Progress(label, count) as progress:

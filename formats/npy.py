@@ -43,5 +43,5 @@ def _header(path: PathLike, file: io.BufferedIOBase) -> tuple[tuple[int, ...], b
     try:
         with warnings.catch_warnings(action="ignore"):  # the header is parsed as Python, which may warn
             return readers[np.lib.format.read_magic(file)](file)
-    except (ValueError, KeyError, SyntaxError, TypeError, tokenize.TokenError):
+    except ValueError, KeyError, SyntaxError, TypeError, tokenize.TokenError:
         raise FormatError(path, "This is not a .npy file, or its header is damaged.") from None

@@ -76,7 +76,7 @@ class TiledFile:
         try:
             record = json.loads(self._progress.read_text())
             return int(record["done"]) if record["identity"] == self._identity else 0
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return 0
 
     def write(self, top: int, left: int, values: np.ndarray) -> None:

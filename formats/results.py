@@ -58,7 +58,7 @@ def _table(answer: Answer) -> Iterator[str]:
         yield from (f"{name:{width}}  {state}\n" for name, state in answer.chosen_states(_printable))
     elif answer.query and answer.joint is not None:
         names = [_printable(variables.label(variable)) for variable in answer.query]
-        widths = map(_widest, names, map(variables.state_labels, answer.query))
+        widths = map(_widest, names, map(variables.state_labels, answer.query), strict=True)
         cells = "".join(f"{{:{width}}}  " for width in widths)
         yield cells.format(*names) + "probability\n"
         yield from (

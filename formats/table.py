@@ -179,7 +179,7 @@ class Table:
             cell = values[error.row].as_py()
             subject = "The value" if cell is None else quoted(str(cell).strip())
             raise self.error(error.row, column, f"{subject} {error.cause}.") from None
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             name = self.names[self.find(column)]
             raise FormatError(
                 self.path, f"Column {name!r} holds {values.type}, which cannot be used here."
@@ -221,7 +221,7 @@ def scan_table(
 
 def _scan(
     path: PathLike, header: bool | None, headings: Collection[str], keep_empty_rows: bool, filesystem: Any
-) -> Generator[Table, None, None]:
+) -> Generator[Table]:
     with reading(path), _open(path, filesystem) as (file, size):
         if suffix_of(path) in _WORKBOOK_SUFFIXES:
             raise FormatError(path, "Workbooks are not read. Save the sheet as CSV, in UTF-8.")

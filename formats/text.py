@@ -134,7 +134,7 @@ def parse_json(path: PathLike, text: str, build_object: Callable[[list[tuple[str
         raise
     except json.JSONDecodeError as error:
         raise FormatError(path, f"This is not valid JSON: {error.msg}.", error.lineno) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise FormatError(path, "The JSON is nested too deeply, or holds too long a number.") from None
 
 

@@ -31,7 +31,9 @@ def read(folder: PathLike) -> Dataset:
     rank[nodes] = np.arange(len(nodes)) - np.append(0, node_ends)[graph_of_node[nodes]]
     order, edge_ends = _grouped(graph_of_node[edges[:, 0]], count)
     labels = np.zeros(len(nodes), np.int64) if node_labels is None else node_labels[nodes]
-    graphs = map(LabelledGraph, np.split(labels, node_ends), np.split(rank[edges[order]], edge_ends))
+    graphs = map(
+        LabelledGraph, np.split(labels, node_ends), np.split(rank[edges[order]], edge_ends), strict=True
+    )
     return Dataset(object_array(list(graphs)), target, DataLayout("graphs"))
 
 

@@ -117,28 +117,28 @@ class Kernel(Parameterised):
 
         return Gram.of(self, X, Y).dense()
 
-    def normalized(self) -> "Kernel":
+    def normalized(self) -> Kernel:
         """k(x, y) / sqrt(k(x, x) k(y, y))."""
         from beliefmesh.kernels.combinators import Normalized
 
         return Normalized(self)
 
-    def on(self, columns: Any) -> "Kernel":
+    def on(self, columns: Any) -> Kernel:
         """This kernel on the chosen columns, numbered from 0."""
         from beliefmesh.kernels.combinators import Columns
 
         return Columns(self, columns)
 
-    def __add__(self, other: "Kernel | float") -> "Kernel":
+    def __add__(self, other: Kernel | float) -> Kernel:
         from beliefmesh.kernels.combinators import Sum
         from beliefmesh.kernels.special import Constant
 
         return Sum(self, other if isinstance(other, Kernel) else Constant(other))
 
-    def __radd__(self, other: float) -> "Kernel":
+    def __radd__(self, other: float) -> Kernel:
         return self if isinstance(other, Real) and other == 0 else self + other  # so that `sum` works
 
-    def __mul__(self, other: "Kernel | float") -> "Kernel":
+    def __mul__(self, other: Kernel | float) -> Kernel:
         from beliefmesh.kernels.combinators import Product, Scaled
 
         return Product(self, other) if isinstance(other, Kernel) else Scaled(self, other)

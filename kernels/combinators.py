@@ -22,7 +22,7 @@ class Parts:
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, rows: Any) -> "Parts":
+    def __getitem__(self, rows: Any) -> Parts:
         return Parts(self.first[rows], self.second[rows])
 
 

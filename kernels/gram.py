@@ -194,7 +194,7 @@ class Gram:
         return pivoted_cholesky(self, rank, tol, seed)
 
     @property
-    def T(self) -> "Gram":
+    def T(self) -> Gram:
         if self.symmetric:
             return self
         kernel, rows, columns, dtype = self.source

@@ -23,17 +23,17 @@ class SparseRows:
     @classmethod
     def of_offsets(
         cls, offsets: np.ndarray, keys: np.ndarray, values: np.ndarray, width: int = 0
-    ) -> "SparseRows":
+    ) -> SparseRows:
         offsets = offsets.astype(np.int64, copy=False)
         return cls(offsets[:-1], offsets[1:], keys.astype(np.int64, copy=False), values, width)
 
     @classmethod
-    def of_csr(cls, matrix: Any, dtype: DTypeLike) -> "SparseRows":
+    def of_csr(cls, matrix: Any, dtype: DTypeLike) -> SparseRows:
         values = np.ascontiguousarray(matrix.data, dtype)
         return cls.of_offsets(matrix.indptr, matrix.indices, values, matrix.shape[1])
 
     @classmethod
-    def of_dense(cls, matrix: np.ndarray) -> "SparseRows":
+    def of_dense(cls, matrix: np.ndarray) -> SparseRows:
         stored = matrix != 0
         offsets = np.append(0, np.cumsum(stored.sum(axis=1)))
         return cls.of_offsets(
@@ -43,7 +43,7 @@ class SparseRows:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: Any) -> "SparseRows":
+    def __getitem__(self, rows: Any) -> SparseRows:
         starts, ends = np.ascontiguousarray(self.starts[rows]), np.ascontiguousarray(self.ends[rows])
         return SparseRows(starts, ends, self.keys, self.values, self.width)
 
@@ -58,7 +58,7 @@ class SparseRows:
     def dtype(self) -> np.dtype:
         return self.values.dtype
 
-    def compact(self) -> "SparseRows":
+    def compact(self) -> SparseRows:
         """The same rows, with their entries in order and no others."""
         offsets = np.append(0, np.cumsum(self.ends - self.starts))
         if offsets[-1] == len(self.keys) and np.array_equal(offsets[:-1], self.starts):
@@ -66,7 +66,7 @@ class SparseRows:
         at = np.repeat(self.starts - offsets[:-1], np.diff(offsets)) + np.arange(offsets[-1])
         return SparseRows.of_offsets(offsets, self.keys[at], self.values[at], self.width)
 
-    def astype(self, dtype: DTypeLike, copy: bool = False) -> "SparseRows":
+    def astype(self, dtype: DTypeLike, copy: bool = False) -> SparseRows:
         if self.dtype == dtype and not copy:
             return self
         rows = self.compact()
@@ -81,7 +81,7 @@ class SparseRows:
 
         return sparse_norms(self)
 
-    def unit_length(self) -> "SparseRows":
+    def unit_length(self) -> SparseRows:
         """Each row divided by its length. Rows of zeros stay as they are."""
         rows = self.compact()
         sizes, peaks = rows.ends - rows.starts, np.zeros(len(rows))

@@ -101,7 +101,7 @@ class MatrixRows:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: Any) -> "MatrixRows":
+    def __getitem__(self, rows: Any) -> MatrixRows:
         return MatrixRows(self.matrix, self.rows[rows])
 
 

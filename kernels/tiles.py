@@ -31,7 +31,7 @@ class Region(NamedTuple):
     def has_image(self) -> bool:
         return self.mirrored and self.rows != self.columns
 
-    def split(self, side: int) -> Iterator["Region"]:
+    def split(self, side: int) -> Iterator[Region]:
         """Squares that cover this region, or its lower triangle if it is on the diagonal.
 
         In a narrow region they are stretched lengthwise, so that each is still worth a call.
@@ -42,7 +42,7 @@ class Region(NamedTuple):
                 if not self.mirrored or columns.start <= rows.start:
                     yield Region(rows, columns, self.mirrored)
 
-    def within(self, outer: "Region") -> tuple[slice, slice]:
+    def within(self, outer: Region) -> tuple[slice, slice]:
         """This region's rows and columns, counted from the corner of `outer`."""
         top, left = self.rows.start - outer.rows.start, self.columns.start - outer.columns.start
         return slice(top, top + self.shape[0]), slice(left, left + self.shape[1])

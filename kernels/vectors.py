@@ -83,7 +83,7 @@ def describe_bad_rows(X: Any) -> str | None:
         for column, cell in enumerate(row if getattr(row, "dtype", np.dtype(object)).kind in "OUS" else ()):
             try:
                 float(cell)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 return f"Row {index}, column {column} (counted from 0) holds {cell!r}, which is not a number."
     return None
 

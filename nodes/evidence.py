@@ -53,7 +53,7 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.hard) + len(self.soft)
 
-    def observing(self, variable: int, state: int) -> "Evidence":
+    def observing(self, variable: int, state: int) -> Evidence:
         """This evidence with one more observation, in place of any that was about that variable."""
         soft = self.soft
         if variable in soft:

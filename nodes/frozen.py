@@ -57,7 +57,7 @@ class FactorGroup:
     def maximises_exactly(self) -> bool:
         return True
 
-    def select(self, rows: slice | NDArray[np.integer]) -> "FactorGroup":
+    def select(self, rows: slice | NDArray[np.integer]) -> FactorGroup:
         values = self.values if self.shared else self.values[rows]
         return FactorGroup(self.ids[rows], self.scopes[rows], values, self.is_log)
 
@@ -150,7 +150,7 @@ class FrozenGraph:
     def maximises_exactly(self) -> bool:
         return all(group.maximises_exactly() for group in self.groups)
 
-    def as_tables(self, maximum: bool = False) -> "FrozenGraph":
+    def as_tables(self, maximum: bool = False) -> FrozenGraph:
         """The same distribution with nothing but tables. Variables and factors keep their ids.
 
         A factor whose table would be huge becomes several small ones, over variables that are added after
@@ -165,7 +165,7 @@ class FrozenGraph:
         return self._tabulated[differs]
 
     @cached_property
-    def _tabulated(self) -> dict[bool, "FrozenGraph"]:
+    def _tabulated(self) -> dict[bool, FrozenGraph]:
         return {}
 
     @cached_property

@@ -80,7 +80,7 @@ def _exactly(problem: Problem, clock: Clock) -> Result | None:
         plan = exact.plan(problem, budget._replace(seconds=seconds))
         is_brief = plan.cost.seconds < _HURRIED_SECONDS  # no approximation would come sooner
         return exact.execute(problem, plan, budget, None if is_brief else pace_keeper(clock))
-    except (TooWideError, OutOfTimeError):
+    except TooWideError, OutOfTimeError:
         return None
 
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +21,12 @@ from beliefmesh.scheduler.variational.clock import Clock
 
 MOST_RUNS = 256
 
-R = TypeVar("R", bound=Result)
-
 
 def asks_for_joint(problem: Problem) -> bool:
     return problem.task == "marginals" and problem.query is not None
 
 
-def joint_by(solve: Callable[[Problem], R], problem: Problem) -> R:
+def joint_by[R: Result](solve: Callable[[Problem], R], problem: Problem) -> R:
     """`joint_within` for a method that keeps to the problem's own time limit."""
 
     def timed(part: Problem, clock: Clock) -> R:
@@ -38,7 +35,7 @@ def joint_by(solve: Callable[[Problem], R], problem: Problem) -> R:
     return joint_within(timed, problem, Clock(problem.time_limit or math.inf))
 
 
-def joint_within(solve: Callable[[Problem, Clock], R], problem: Problem, clock: Clock) -> R:
+def joint_within[R: Result](solve: Callable[[Problem, Clock], R], problem: Problem, clock: Clock) -> R:
     """The result of the run with no added evidence, and in it the joint. The runs share the clock evenly."""
     query, sizes = problem.query or (), problem.graph.variables.cardinalities
     free = [1 if variable in problem.evidence.hard else int(sizes[variable]) for variable in query]
@@ -60,7 +57,7 @@ def joint_within(solve: Callable[[Problem, Clock], R], problem: Problem, clock: 
     return chain.first
 
 
-class _Chain(Generic[R]):
+class _Chain[R: Result]:
     """The runs of one query. `first` ends up no more exact or converged than the worst of them."""
 
     def __init__(

@@ -64,7 +64,7 @@ def _numbers(observations: Iterable[tuple[Any, Any]]) -> dict[int, float]:
     for variable, value in observations:
         try:
             index, number = int(variable), float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"An observation is ID=NUMBER, with ids from 0, not {variable}={value}."
             ) from None

@@ -50,7 +50,7 @@ class Choices:
     max_iter: int = -1
 
     @classmethod
-    def among(cls, options: dict[str, Any]) -> "Choices":
+    def among(cls, options: dict[str, Any]) -> Choices:
         choices = cls(**{name: value for name, value in options.items() if name in cls.__annotations__})
         if choices.regression and (choices.probability or choices.class_weight):
             raise InputError("--probability and --class-weight are for classes, not for --regression.")

@@ -54,7 +54,7 @@ class CholeskySolver(Solver):
         self.system, self.factor, self.log_determinant = system, factor, dense.log_determinant(factor)
 
     @classmethod
-    def of(cls, system: System, executor: Executor | None = None) -> "CholeskySolver":
+    def of(cls, system: System, executor: Executor | None = None) -> CholeskySolver:
         factor = square_matrix(system.size, "Use solver='auto'.")
         return cls(factorise(system, factor, executor), factor)
 

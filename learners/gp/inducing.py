@@ -35,8 +35,8 @@ class Statistics(NamedTuple):
     energy: float
     left_over: float
 
-    def plus(self, other: "Statistics") -> "Statistics":
-        return Statistics._make(map(operator.add, self, other))
+    def plus(self, other: Statistics) -> Statistics:
+        return Statistics._make(map(operator.add, self, other, strict=True))
 
 
 class _Rows(NamedTuple):
@@ -108,7 +108,7 @@ class InducingPosterior:
     @classmethod
     def fit(
         cls, count: int, random: np.random.Generator, system: System, targets: np.ndarray, settings: Settings
-    ) -> "InducingPosterior":
+    ) -> InducingPosterior:
         count = min(count, system.size)
         copies = 6 + 3 * settings.executor.workers
         require_memory(8 * copies * count**2, f"A model with {count:,} inducing points", "Use fewer.")
@@ -117,7 +117,7 @@ class InducingPosterior:
         return cls._solved(system, basis, _gather(system, targets, 0, basis, settings))
 
     @classmethod
-    def _solved(cls, system: System, basis: CholeskySolver, statistics: Statistics) -> "InducingPosterior":
+    def _solved(cls, system: System, basis: CholeskySolver, statistics: Statistics) -> InducingPosterior:
         precision = statistics.features + np.eye(basis.system.size)
         if not dense.cholesky(precision):
             raise NotPositiveDefiniteError("There is too little noise for inducing points. Raise alpha.")
@@ -134,7 +134,7 @@ class InducingPosterior:
     def _basis(self) -> CholeskySolver:
         return CholeskySolver(self.points, self.factor)
 
-    def extended(self, system: System, targets: np.ndarray, settings: Settings) -> "InducingPosterior":
+    def extended(self, system: System, targets: np.ndarray, settings: Settings) -> InducingPosterior:
         """The posterior for a system with further rows, on the same inducing points."""
         system = system._replace(jitter=self.system.jitter)
         if (floored := _with_least_noise(system)).jitter and not system.jitter:

@@ -71,11 +71,11 @@ class ExactPosterior:
     exact: ClassVar[bool] = True
 
     @classmethod
-    def fit(cls, system: System, targets: np.ndarray, settings: Settings) -> "ExactPosterior":
+    def fit(cls, system: System, targets: np.ndarray, settings: Settings) -> ExactPosterior:
         return cls._solved(_new_solver(system, settings), targets)
 
     @classmethod
-    def _solved(cls, solver: Solver, targets: np.ndarray) -> "ExactPosterior":
+    def _solved(cls, solver: Solver, targets: np.ndarray) -> ExactPosterior:
         weights = solver.solve(targets)
         density = gaussian_log_density(
             float((weights * targets).sum()), solver.log_determinant, targets.shape
@@ -91,7 +91,7 @@ class ExactPosterior:
             self.solver = _new_solver(self.system, _unless_iterative(settings))
         return self.solver
 
-    def extended(self, system: System, targets: np.ndarray, settings: Settings) -> "ExactPosterior":
+    def extended(self, system: System, targets: np.ndarray, settings: Settings) -> ExactPosterior:
         """The posterior for a system with further rows. It takes this one's solver over."""
         solver, self.solver = self.solver, None
         system = system._replace(jitter=self.system.jitter)

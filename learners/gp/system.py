@@ -50,7 +50,7 @@ class System(NamedTuple):
             return Gram(self.kernel, self.data, None, where)
         return Gram(self.kernel, test, self.data, where)
 
-    def stabilised(self, factorise: Callable[["System"], bool]) -> "System":
+    def stabilised(self, factorise: Callable[[System], bool]) -> System:
         """This system with the least jitter at which `factorise` succeeds."""
         if factorise(self):
             return self

@@ -69,7 +69,7 @@ class Scaling(NamedTuple):
     scale: np.ndarray
 
     @classmethod
-    def of(cls, targets: np.ndarray, centre: bool, rescale: bool) -> "Scaling":
+    def of(cls, targets: np.ndarray, centre: bool, rescale: bool) -> Scaling:
         moved = targets - targets[0]  # so that a constant target has exactly no spread
         offset, spread = targets[0] + moved.mean(axis=0), moved.std(axis=0)
         return cls(offset * centre, np.where(rescale & (spread > 0), spread, 1.0))

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from beliefmesh.kernels.tiles import spans
 from beliefmesh.learners import blas, dense
 from beliefmesh.learners.gp.system import Solver, System, squares, unit_rows
 
-T = TypeVar("T")
 RightSides = Callable[[System, slice], np.ndarray]
 """Right-hand sides, one in each row: gives a new array of their entries for some of the system's rows."""
 
@@ -116,7 +115,7 @@ class TiledSolver(Solver):
     def extend(self, system: System) -> None:
         self.system = system.stabilised(lambda tried: self._surviving(partial(self._factorise, tried), False))
 
-    def _surviving(self, work: Callable[[], T], needs_factor: bool = True) -> T:
+    def _surviving[T](self, work: Callable[[], T], needs_factor: bool = True) -> T:
         """Do the work, replacing lost workers and their panels."""
         losses = 0
         with self._lock:

@@ -25,7 +25,7 @@ from beliefmesh.learners.svm.problem import Problem, Solution
 _BYTES_PER_PAIR, _BYTES_PER_VARIABLE = 2000, 80
 
 
-def _has_probabilities(model: "SVC") -> bool:
+def _has_probabilities(model: SVC) -> bool:
     if not model._calibrates:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
@@ -161,7 +161,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     def _groups(self) -> list[Group]:
         coefficients, ends = dense(self.dual_coef_).T, np.cumsum(self.n_support_).tolist()
-        parts = map(slice, [0, *ends], ends)
+        parts = map(slice, [0, *ends[:-1]], ends, strict=True)
         pairs = voting.pairs_of_classes(len(ends))
         return [Group(part, coefficients[part], own) for part, own in zip(parts, pairs, strict=True)]
 

@@ -39,7 +39,7 @@ class KernelMatrix(NamedTuple):
     origin: np.ndarray | None = None
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Any) -> "KernelMatrix":
+    def of(cls, kernel: Kernel, X: Any) -> KernelMatrix:
         X, origin = _thinned(kernel, X), None
         if isinstance(kernel, Linear) and isinstance(features := kernel.prepare(X), np.ndarray):
             origin = features.mean(axis=0)
@@ -69,7 +69,7 @@ class KernelMatrix(NamedTuple):
         data = self.data(dtype)
         return self.kernel.block(data[rows], data[columns], np.empty((len(rows), len(columns)), dtype))
 
-    def stored(self, executor: Executor, memory: float) -> tuple["KernelMatrix", float]:
+    def stored(self, executor: Executor, memory: float) -> tuple[KernelMatrix, float]:
         """The matrix computed once for all who need it, if that pays and fits; and the memory then left."""
         count = len(self.diagonal)
         size = DOUBLE.itemsize * count**2

@@ -39,10 +39,10 @@ class Problem(NamedTuple):
     start: Solution | None = None
     growth: float = 1.0
 
-    def without(self, held_out: np.ndarray) -> "Problem":
+    def without(self, held_out: np.ndarray) -> Problem:
         return self._replace(lower=np.where(held_out, 0, self.lower), upper=np.where(held_out, 0, self.upper))
 
-    def widened(self, growth: float, start: Solution | None) -> "Problem":
+    def widened(self, growth: float, start: Solution | None) -> Problem:
         """The problem for a C that is `growth` times larger."""
         return self._replace(lower=self.lower * growth, upper=self.upper * growth, start=start, growth=growth)
 

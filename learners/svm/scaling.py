@@ -18,7 +18,7 @@ class Scaling(NamedTuple):
     factor: np.ndarray
 
     @classmethod
-    def of(cls, X: Any) -> "Scaling":
+    def of(cls, X: Any) -> Scaling:
         """If X is mostly zeros, however it is stored, its zeros stay zeros."""
         require_memory(80 * X.shape[1], f"Scaling {X.shape[1]:,} features", "Turn scaling off.")
         low, high = (np.ravel(dense(end)).astype(np.float64) for end in (X.min(axis=0), X.max(axis=0)))

@@ -25,7 +25,7 @@ class Dual(NamedTuple):
     upper: np.ndarray
     epsilon: float
 
-    def take(self, chosen: np.ndarray) -> "Dual":
+    def take(self, chosen: np.ndarray) -> Dual:
         return Dual(
             self.beta[chosen], self.residual[chosen], self.lower[chosen], self.upper[chosen], self.epsilon
         )
@@ -34,7 +34,7 @@ class Dual(NamedTuple):
         """Which variables are neither at a bound nor at zero."""
         return (self.lower < self.beta) & (self.beta < self.upper) & (self.beta != 0)
 
-    def fall_to(self, later: "Dual") -> float:
+    def fall_to(self, later: Dual) -> float:
         """How much lower the objective is at `later`, if no other variables have moved."""
         change, slope = later.beta - self.beta, (self.residual + later.residual) / 2
         bias = slope[np.abs(change).argmax()]  # Σ change is zero, but for rounding

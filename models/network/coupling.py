@@ -59,7 +59,7 @@ def check_homophily(homophily: float) -> None:
 def checked_matrix(values: ArrayLike) -> Matrix:
     try:
         matrix = np.array(values, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The compatibility matrix must be a square array of numbers.") from None
     if matrix.ndim != 2 or not 2 <= len(matrix) == matrix.shape[1]:
         raise InputError(f"The compatibility matrix must be square and at least 2 by 2, not {matrix.shape}.")

@@ -96,7 +96,7 @@ class Emission(ABC):
     def statistics(self, values: NDArray[Any], posteriors: Floats) -> Statistics: ...
 
     @abstractmethod
-    def refitted(self, statistics: Statistics) -> "Emission":
+    def refitted(self, statistics: Statistics) -> Emission:
         """The emission of the highest expected likelihood."""
 
 
@@ -178,7 +178,7 @@ class CategoricalEmission(Emission):
 
         return (sum(in_parts(count, len(values), self.states)),)
 
-    def refitted(self, statistics: Statistics) -> "CategoricalEmission":
+    def refitted(self, statistics: Statistics) -> CategoricalEmission:
         emission = CategoricalEmission.__new__(CategoricalEmission)  # checks would outlast a short E step
         emission._adopt(normalised(statistics[0][:-1].T, self._probabilities), self.symbols)
         return emission
@@ -235,7 +235,7 @@ class CustomEmission(Emission):
         present = _present(values)
         return tuple(self.model.statistics(values[present], posteriors[present]))
 
-    def refitted(self, statistics: Statistics) -> "CustomEmission":
+    def refitted(self, statistics: Statistics) -> CustomEmission:
         return CustomEmission(self.model.refitted(statistics), self.states)
 
 

@@ -65,7 +65,7 @@ class GaussianEmission(Emission):
         return real_rows(values, self.size)
 
     @cached_property
-    def _density(self) -> "_Density":
+    def _density(self) -> _Density:
         return _Density(self._means, self._spreads)
 
     def likelihoods(self, values: Floats) -> Likelihoods:
@@ -117,7 +117,7 @@ class GaussianEmission(Emission):
         second = sums[:, np.maximum.outer(index, index), 2 + abs(index - index[:, None])]
         return sums[..., 0], sums[..., 1], second
 
-    def refitted(self, statistics: Statistics) -> "GaussianEmission":
+    def refitted(self, statistics: Statistics) -> GaussianEmission:
         weights, first, second = statistics
         visited = weights > _LEAST_WEIGHT
         weights = np.where(visited, weights, _LEAST_WEIGHT)
@@ -132,7 +132,9 @@ class GaussianEmission(Emission):
         shares = weights / weights.sum(axis=0)
         overall = (shares * (variances + (means - (shares * means).sum(axis=0)) ** 2)).sum(axis=0)
         least = _LEAST_VARIANCE * np.maximum(means**2, np.where(overall > 0, 1e-6 * overall, 1.0))
-        raised = np.array(list(map(at_least, spreads, least))) if self._full else spreads.clip(least)
+        raised = (
+            np.array(list(map(at_least, spreads, least, strict=True))) if self._full else spreads.clip(least)
+        )
         emission = GaussianEmission(means.reshape(self._shapes[0]), raised.reshape(self._shapes[1]))
         emission.collapsed = tuple(np.flatnonzero((variances < least).any(axis=1)).tolist())
         return emission

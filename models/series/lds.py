@@ -145,7 +145,7 @@ class LDS(SeriesModel):
             np.concatenate, zip(*shards.map(self._dynamics.forecast, steps), strict=True)
         )
         future = Gaussians(means, covariances) if states else self.observe(Gaussians(means, covariances))
-        each = list(map(Gaussians, *future))
+        each = list(map(Gaussians, *future, strict=True))
         return each[0] if sequences.form == "one" else each
 
     def observe(self, states: Any) -> Any:
@@ -224,7 +224,7 @@ class LDS(SeriesModel):
         means = sequences.per_step([part.means for part in parts])
         covariances = sequences.per_step([part.covariances for part in parts])
         return (
-            list(map(Gaussians, means, covariances))
+            list(map(Gaussians, means, covariances, strict=True))
             if sequences.form == "list"
             else Gaussians(means, covariances)
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,8 +15,6 @@ from beliefmesh.base.threads import executor_for
 from beliefmesh.models.series.simd import threads_for
 from beliefmesh.nodes.gaussian_arrays import Floats
 from beliefmesh.nodes.variables import offsets_of
-
-T = TypeVar("T")
 
 _BATCH_NUMBERS = 1 << 19  # a batch stays in cache between its passes
 _TASKS_PER_WORKER = 2
@@ -37,7 +35,7 @@ class ImpossibleStepError(StepError, ImpossibleEvidenceError):
     """The first step at which a sequence has probability zero."""
 
     @classmethod
-    def at(cls, position: int) -> "ImpossibleStepError":
+    def at(cls, position: int) -> ImpossibleStepError:
         return cls(position, "The sequence has probability zero: no state that it can be in emits this.")
 
 
@@ -54,7 +52,7 @@ class Sequences:
     skipped: int = 0
 
     @classmethod
-    def of(cls, observations: Any, lengths: ArrayLike | None, step_ndim: int | None) -> "Sequences":
+    def of(cls, observations: Any, lengths: ArrayLike | None, step_ndim: int | None) -> Sequences:
         """Read a caller's observations, one of which has `step_ndim` axes if that is known."""
         if lengths is None and _are_many(observations, step_ndim):
             parts = [_as_array(part) for part in observations]
@@ -74,7 +72,7 @@ class Sequences:
         return cls(values, offsets_of(sizes))
 
     @classmethod
-    def of_unknown_size(cls, observations: Any, lengths: ArrayLike | None) -> "Sequences":
+    def of_unknown_size(cls, observations: Any, lengths: ArrayLike | None) -> Sequences:
         """Real observations, with no model to go by. In a list, flat arrays are sequences, not rows."""
         has_arrays = isinstance(observations, list | tuple) and any(
             hasattr(x, "ndim") for x in observations[:1]
@@ -100,7 +98,7 @@ class Sequences:
         linked[self.first_steps()] = False
         return linked[1:]
 
-    def converted(self, convert: Callable[[NDArray[Any]], NDArray[Any]]) -> "Sequences":
+    def converted(self, convert: Callable[[NDArray[Any]], NDArray[Any]]) -> Sequences:
         try:
             return replace(self, values=convert(self.values))
         except StepError as error:
@@ -128,7 +126,7 @@ class Sequences:
             return joined
         return joined[0] if joined.ndim > 1 else float(joined[0])
 
-    def batches(self, count: int) -> list["Sequences"]:
+    def batches(self, count: int) -> list[Sequences]:
         """At most `count` runs of whole sequences, with about equally many steps."""
         if count <= 1 or len(self) == 1 or not self.steps:
             return [self]
@@ -155,7 +153,7 @@ class Shards:
             count = max(tasks, numbers // (16 * _BATCH_NUMBERS))
             self._shards = [executor.share(shard) for shard in sequences.batches(count)]
 
-    def map(self, work: Callable[..., T], *common: Any) -> list[T]:
+    def map[T](self, work: Callable[..., T], *common: Any) -> list[T]:
         """`work(batch, *common)` for every batch, in order."""
         arguments: tuple[Any, ...] = (self._numbers_per_step, work, *common)
         try:
@@ -171,7 +169,7 @@ class Shards:
             raise self._sequences.placed(error) from None
 
 
-def _run_shard(shard: Sequences, numbers_per_step: int, work: Callable[..., T], *common: Any) -> list[T]:
+def _run_shard[T](shard: Sequences, numbers_per_step: int, work: Callable[..., T], *common: Any) -> list[T]:
     results = []
     for batch in shard.batches(shard.steps * numbers_per_step // _BATCH_NUMBERS):
         try:
@@ -207,7 +205,7 @@ def as_reals(values: NDArray[Any]) -> Floats:
     try:
         if values.dtype.kind in "biufO":
             return np.ascontiguousarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"The observations must be real numbers, NaN or None, not of type {values.dtype}.")
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from beliefmesh.base.lanes import REGISTER_BYTES, like
 from beliefmesh.base.native import compiled, inner
 from beliefmesh.base.team import Team
 from beliefmesh.nodes.gaussian_arrays import Floats
-
-T = TypeVar("T")
 
 WIDTH = REGISTER_BYTES // 8
 _WORTH_A_THREAD = 100_000  # numbers; starting a thread costs as much as passing over these
@@ -57,7 +55,7 @@ def threads_for(numbers: float) -> int:
     return 1 if numbers < _WORTH_A_THREAD else min(available_threads(), int(2 * numbers / _WORTH_A_THREAD))
 
 
-def in_parts(work: Callable[[slice], T], steps: int, numbers_per_step: int) -> list[T]:
+def in_parts[T](work: Callable[[slice], T], steps: int, numbers_per_step: int) -> list[T]:
     """`work` on slices that cover all steps, each on its own thread."""
     count = threads_for(steps * numbers_per_step)
     if count == 1:

@@ -24,7 +24,7 @@ _STATES_AT_ONCE = 1 << 16
 class Formula(NamedTuple):
     """What `add_factor` and `add_factors` take in place of a table."""
 
-    kind: type["StructuredFactors"]
+    kind: type[StructuredFactors]
     parameters: NDArray[np.float64]
     constants: NDArray[Any]
 

@@ -69,7 +69,7 @@ class Generation:
                 ids = np.memmap(path, "<i8", "r", piece["offset"], (blocks * lanes,))
                 start = piece["offset"] + ids.nbytes
                 values: NDArray[Any] = np.memmap(path, piece["dtype"], "r", start, (blocks, entries, lanes))
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 raise FormatError(path, "this part of the checkpoint is missing or cut short.") from None
             if _checksum(ids, values) != piece["crc32"]:
                 raise FormatError(path, "this part of the checkpoint is damaged: its checksum is wrong.")
@@ -114,7 +114,7 @@ class Checkpoints:
             intact = stored.pop("crc32") == zlib.crc32(json.dumps(stored).encode())
         except FormatError:
             raise
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             intact = False
         if not intact:
             raise FormatError(self._list, "the checkpoint is damaged. Give another folder to start afresh.")

@@ -60,7 +60,7 @@ def has_twin(graph: FrozenGraph, key: int, row: int) -> bool:
     wanted[scope] = True
     for group in graph.groups:
         if group.scopes.shape[1] == len(scope):
-            count += wanted[group.scopes[wanted[group.scopes[:, 0]]]].all(axis=1).sum()
+            count += int(wanted[group.scopes[wanted[group.scopes[:, 0]]]].all(axis=1).sum())
     return count > 1
 
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +19,6 @@ from beliefmesh.scheduler.bp.checkpoint import Checkpoints
 from beliefmesh.scheduler.bp.layout import Messages
 from beliefmesh.scheduler.bp.schedules import SCHEDULES
 from beliefmesh.scheduler.bp.shard import Settings, Shard, Source
-
-T = TypeVar("T")
 
 TOLERANCE_FOR_DTYPE = {"float64": 1e-8, "float32": 1e-4}
 _MOST_LOSSES_WITHOUT_PROGRESS = 8
@@ -58,7 +55,7 @@ class Run:
     def __post_init__(self) -> None:
         self._deadline = time.monotonic() + (self.time_limit or math.inf)
 
-    def solve(self, sources: Sequence[Source], finish: Callable[[WorkerGroup], T]) -> tuple[Trace, T]:
+    def solve[T](self, sources: Sequence[Source], finish: Callable[[WorkerGroup], T]) -> tuple[Trace, T]:
         """Run one shard for each source, then `finish(shards)`. After a loss, both may be repeated."""
         arguments = [(index, len(sources), source, self.settings) for index, source in enumerate(sources)]
         restarts = fruitless = furthest = 0

@@ -51,7 +51,7 @@ class Messages(NamedTuple):
         block, lane = np.divmod(positions, self.values.shape[2])
         return self.values[block, :, lane]
 
-    def take_from(self, other: "Messages") -> int:
+    def take_from(self, other: Messages) -> int:
         """Copy the messages of the factors that `other` has too, and return how many there were."""
         if self.group != other.group:
             return 0

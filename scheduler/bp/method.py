@@ -195,4 +195,6 @@ def _same_structure(first: FrozenGraph, second: FrozenGraph) -> bool:
         ]
 
     ours, theirs = joining(first), joining(second)
-    return first is second or (len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs)))
+    return first is second or (
+        len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs, strict=True))
+    )

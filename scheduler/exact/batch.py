@@ -114,7 +114,7 @@ class _Job:
         question: Question,
         budget: Budget,
         order: NDArray[np.int32] | None,
-    ) -> "_Job":
+    ) -> _Job:
         seen = (states != UNOBSERVED).sum(axis=0)
         is_always = (seen > 0) & (seen == len(states))
         always, sometimes = np.flatnonzero(is_always), np.flatnonzero((seen > 0) & ~is_always)

@@ -116,7 +116,7 @@ class JunctionTree(ExactMethod):
 
     name: ClassVar[str] = "junction tree"
 
-    def compile(self, model: Model) -> "CompiledTree":
+    def compile(self, model: Model) -> CompiledTree:
         """Search once, and for longer, for a model's tree. Pass the result to `infer` as its method."""
         graph, budget = model.freeze().as_tables(), Budget(Threads(), LONGEST_SECONDS)
         plan = self.plan(Problem(graph, Evidence(), budget.executor), budget, _EXPECTED_RUNS)

@@ -40,7 +40,7 @@ class Shrunk(NamedTuple):
     domains: Domains
     structure: Structure
 
-    def fixing(self, variables: Iterable[int]) -> "Shrunk":
+    def fixing(self, variables: Iterable[int]) -> Shrunk:
         """The model with some variables held at their first state, which the caller may overwrite."""
         sizes = self.domains.sizes.copy()
         sizes[list(variables)] = 1
@@ -86,7 +86,7 @@ def all_states(graph: FrozenGraph) -> Domains:
 def entry_buffer(graph: FrozenGraph) -> NDArray[np.int64]:
     """Room for `list_entries` to list any factor of the graph, or any soft evidence."""
     largest = max((group.entries_per_factor for group in graph.tables), default=1)
-    return np.empty(max(largest, graph.variables.cardinalities.max(initial=1)), dtype=np.int64)
+    return np.empty(max(largest, int(graph.variables.cardinalities.max(initial=1))), dtype=np.int64)
 
 
 def with_likelihoods(factors: FlatFactors, likelihoods: Mapping[int, NDArray[np.float64]]) -> FlatFactors:

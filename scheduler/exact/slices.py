@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ from beliefmesh.nodes.frozen import FrozenGraph
 from beliefmesh.nodes.variables import offsets_of
 from beliefmesh.scheduler.exact.plan import Plan
 from beliefmesh.scheduler.exact.run import Run
-
-T = TypeVar("T")
 
 Watch = Callable[[float], None]
 """Told now and then what share of the work is done. It may raise, to give up."""
@@ -64,7 +62,7 @@ def draw(plan: Plan, executor: Executor, count: int, seed: int | None) -> NDArra
     return parts[0] if len(parts) == 1 else rng.permutation(np.concatenate(parts))
 
 
-def _spread(
+def _spread[T](
     task: Callable[[Run, Any], T],
     items: Sequence[Any],
     plan: Plan,
@@ -95,7 +93,7 @@ def _spread(
             yield outcome
 
 
-def _on_worker(items: Sequence[Any], task: Callable[[Run, Any], T], plan: Plan) -> T:
+def _on_worker[T](items: Sequence[Any], task: Callable[[Run, Any], T], plan: Plan) -> T:
     return task(Run(copy.deepcopy(plan)), items)  # a copy, since shared arrays are read-only
 
 

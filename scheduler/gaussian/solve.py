@@ -128,6 +128,6 @@ def _start(earlier: Any, part: Part) -> tuple[Messages, ...]:
         return [graph.widths, *(item for pair in pairs for item in pair)]
 
     ours, theirs = joining(part), joining(earlier.part) if isinstance(earlier, GaussianResult) else []
-    if len(ours) != len(theirs) or not all(map(np.array_equal, ours, theirs)):
+    if len(ours) != len(theirs) or not all(map(np.array_equal, ours, theirs, strict=True)):
         raise InputError("init must be an earlier result on a graph with the same variables and scopes.")
     return () if earlier.diverged else tuple(earlier.solution.messages)

@@ -41,7 +41,7 @@ class Chains:
         self.bundles = self._start = bundles
         self.sweep_seconds = self._pace = sweep.seconds * len(bundles)
 
-    def with_sweep(self, sweep: Sweep) -> "Chains":
+    def with_sweep(self, sweep: Sweep) -> Chains:
         """New chains that start where these are."""
         chains = copy.copy(self)
         chains._begin(sweep, list(map(_renewed, self.bundles)))

@@ -27,7 +27,7 @@ class Clock:
         """Count work that takes about this long on one core."""
         self._spent += seconds
 
-    def portion(self, seconds: float) -> "Clock":
+    def portion(self, seconds: float) -> Clock:
         """A clock for a part of the job. Its work is counted here at once, and in full."""
         part = Clock(min(seconds, self.left), self.counted, self.stop)
         self.spend(part.seconds)

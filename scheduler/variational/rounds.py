@@ -8,7 +8,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from beliefmesh.base.budget import limit_threads
 from beliefmesh.base.execution import Executor
@@ -17,8 +17,6 @@ from beliefmesh.scheduler.exact.planner import make_plan
 from beliefmesh.scheduler.exact.shrink import Shrunk
 from beliefmesh.scheduler.exact.slices import Answer, Watch, answer
 from beliefmesh.scheduler.variational.clock import Clock
-
-T = TypeVar("T")
 
 _LEAST_TASKS = 2
 _FAIR_TRIAL = 0.3  # the share of its time after which an exact run is judged by its pace
@@ -35,7 +33,7 @@ def task_count(executor: Executor, clock: Clock) -> int:
     return _LEAST_TASKS if clock.counted else max(executor.workers, _LEAST_TASKS)
 
 
-def run_round(
+def run_round[T](
     executor: Executor,
     task: Callable[..., T],
     items: Sequence[Any],
@@ -52,7 +50,7 @@ def run_round(
     return list(executor.map(_run_task, items, task, executor.share(common), terms, end))
 
 
-def _run_task(
+def _run_task[T](
     item: Any,
     task: Callable[..., T],
     common: Any,
@@ -93,7 +91,7 @@ def exact_within(model: Shrunk, question: Question, budget: Budget, clock: Clock
         plan = make_plan(model, question, budget)
         clock.spend(plan.cost.seconds)
         return answer(plan, budget.executor, watch=pace_keeper(clock))
-    except (TooWideError, OutOfTimeError):
+    except TooWideError, OutOfTimeError:
         return None
 
 

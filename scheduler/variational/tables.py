@@ -59,7 +59,7 @@ class Tables:
     domains: Domains
 
     @classmethod
-    def of(cls, model: Shrunk) -> "Tables":
+    def of(cls, model: Shrunk) -> Tables:
         """Only tables that have lost a state or a variable are copied, so shared ones stay shared."""
         factors, domains, structure = model
         whole = table_sizes(Structure(np.diff(domains.offsets), factors.scope_offsets, factors.scopes))
@@ -145,7 +145,7 @@ class Tables:
         winners = np.flatnonzero(keys == np.minimum.reduceat(keys, starts).repeat(self.sizes))
         return winners[np.searchsorted(winners, starts)] - starts
 
-    def with_logs(self, log_values: Reals) -> "Tables":
+    def with_logs(self, log_values: Reals) -> Tables:
         """The same graph with other numbers. It shares what has been worked out about the graph."""
         other = copy.copy(self)
         object.__setattr__(other, "factors", self.factors._replace(log_values=log_values))
@@ -155,7 +155,7 @@ class Tables:
         """The model for exact inference."""
         return Shrunk(self.factors, whole_domains(self.sizes), self.structure)
 
-    def restricted(self, allowed: NDArray[np.bool_]) -> "Tables | None":
+    def restricted(self, allowed: NDArray[np.bool_]) -> Tables | None:
         """The model with fewer states, or None if that plainly leaves no assignment."""
         model = restrict(self.factors, self.sizes, allowed)
         if model is None:

@@ -88,7 +88,10 @@ def fitted_hmm(cli, folder, header, rows, *options):
 )
 def test_a_time_is_not_taken_for_an_observation(cli, tmp_path, heading, times):
     expected = fitted_hmm(cli, tmp_path, "x", READINGS)
-    assert fitted_hmm(cli, tmp_path, f"{heading},x", map("{},{}".format, times, READINGS)) == expected
+    assert (
+        fitted_hmm(cli, tmp_path, f"{heading},x", map("{},{}".format, times, READINGS, strict=True))
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
