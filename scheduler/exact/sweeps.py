@@ -27,7 +27,7 @@ def front_sizes(structure: Structure, order: NDArray[np.int32]) -> tuple[int, fl
     reached = positions.copy()
     np.minimum.at(reached, structure.scopes, first_in_factor.repeat(arities[arities > 0]))
 
-    def largest(weights: NDArray[np.floating | np.integer]) -> float:
+    def largest(weights: NDArray[np.floating | np.bool]) -> float:
         changes = np.bincount(reached, weights, count + 1) - np.bincount(positions + 1, weights, count + 1)
         return float(changes.cumsum().max())
 
