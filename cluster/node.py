@@ -1,6 +1,7 @@
 """One machine of a standing cluster: `ray start`, with a token required and no call to the outside."""
 
 import os
+import secrets
 import site
 import socket
 import tempfile
@@ -75,6 +76,16 @@ def _api_server_at_home(home: Path) -> Any:
     return patch.object(node.Node, "start_api_server", started_there)
 
 
+def _own_sockets() -> Any:
+    """Ray takes the first free name, so nodes that start together in one folder would take the same."""
+    prepare = node.Node._prepare_socket_file
+
+    def named_at_random(self: Any, path: str | None, default_prefix: str) -> Any:
+        return prepare(self, path, secrets.token_hex(6))
+
+    return patch.object(node.Node, "_prepare_socket_file", named_at_random)
+
+
 def _run(ip: str, cpus: int | None, options: list[str]) -> None:
     os.environ.update(NO_USAGE_REPORTS, RAY_AUTH_MODE="token")
     if not AuthenticationTokenLoader.instance().has_token(ignore_auth_mode=True):
@@ -84,7 +95,7 @@ def _run(ip: str, cpus: int | None, options: list[str]) -> None:
         )
     options += ["--block", f"--node-ip-address={ip}", *([f"--num-cpus={cpus}"] if cpus is not None else [])]
     try:
-        with own_address(ip):
+        with own_address(ip), _own_sockets():
             start.main(options, standalone_mode=False)
     except Exception as error:  # Ray raises plain ones
         raise ClusterError(f"Ray could not start on {ip}: {error}") from None

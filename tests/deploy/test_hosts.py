@@ -26,6 +26,11 @@ def test_the_head_makes_a_token_that_only_its_owner_can_read(hosts):
     assert stat.S_IMODE((hosts.folder / "token").stat().st_mode) == 0o600
 
 
+def test_nodes_that_share_a_folder_do_not_race_for_a_socket(hosts):
+    names = {path.name for path in hosts.folder.glob("ray/session_2*/sockets/*")}
+    assert len(names) >= 6 and not names & {"raylet", "plasma_store"}
+
+
 def test_a_killed_driver_is_resumed_on_fewer_workers_across_a_cut_link(hosts, tmp_path):
     driver = hosts.job("sync", checkpoint=tmp_path)
     while len(list(tmp_path.glob("generation-*"))) < 3:  # the third is being written
