@@ -97,7 +97,8 @@ def aligned_zeros(count: int, dtype: Any) -> NDArray[Any]:
 class Layout:
     """`priors` is the sum of the messages of unary factors, which never change and are not in the plan."""
 
-    def __init__(self, part: Part, maximum: bool, dtype: np.dtype[Any], one_at_a_time: bool) -> None:
+    def __init__(self, part: Part, maximum: bool, dtype: np.dtype[Any], schedule: str) -> None:
+        one_at_a_time = schedule in ("sequential", "two-pass")
         self.dtype = dtype
         self.priors = _priors(part, dtype)
         active = {
@@ -109,8 +110,11 @@ class Layout:
         self.lanes = 1 if one_at_a_time or count < _WORTH_LANES else REGISTER_BYTES // dtype.itemsize
         runs = []
         for key, group in active.items():
-            rule, whole = group.rule(maximum, dtype), len(group) - len(group) % self.lanes
-            runs.append(_Run(key, group, rule, widths[key], slice(0, whole), self.lanes))
+            lanes = self.lanes
+            if schedule == "sync" and lanes > 1:  # a worklist needs small blocks
+                lanes *= _registers(widths[key], len(group))
+            rule, whole = group.rule(maximum, dtype), len(group) - len(group) % lanes
+            runs.append(_Run(key, group, rule, widths[key], slice(0, whole), lanes))
             runs.append(_Run(key, group, rule, widths[key], slice(whole, len(group)), 1))
         runs = sorted((run for run in runs if run.blocks), key=lambda run: -run.lanes)  # keeps alignment
         self.plan = _allocate(runs, dtype)
@@ -146,6 +150,11 @@ class Layout:
         """Take this shard's messages from `saved`, zero the rest, and return how many factors were found."""
         self.plan.messages[:] = 0
         return sum(own.take_from(other) for other in saved for own in self.messages)
+
+
+def _registers(widths: list[int], factors: int) -> int:
+    """Several at once hide the latency of a rule's short loops over states, while they fit in cache."""
+    return 4 if factors >= 4096 and max(widths) > 2 and sum(widths) <= 64 else 1
 
 
 def _allocate(runs: list[_Run], dtype: np.dtype[Any]) -> Plan:

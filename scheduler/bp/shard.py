@@ -47,8 +47,7 @@ class Shard:
         self._link, self._index, self._count, self._settings = link, index, count, settings
         self._widths = part.widths
         by_worklist = settings.schedule in ("residual", "async")
-        one_at_a_time = settings.schedule in ("sequential", "two-pass")
-        self._layout = Layout(part, settings.maximum, settings.dtype, one_at_a_time)
+        self._layout = Layout(part, settings.maximum, settings.dtype, settings.schedule)
         self._factors = sum(len(messages.ids) for messages in self._layout.messages)
         self._state = State(self._layout, settings.damping, tracks_drift=by_worklist)
         self._borders = Borders(part, self._state)

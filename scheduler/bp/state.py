@@ -9,6 +9,7 @@ from beliefmesh.base.budget import available_threads
 from beliefmesh.base.team import Team
 from beliefmesh.scheduler.bp import sweeps
 from beliefmesh.scheduler.bp.layout import Layout, aligned_zeros
+from beliefmesh.scheduler.bp.strips import share_out
 
 _ENTRIES_PER_THREAD = 30_000  # with fewer, waking a thread takes longer than its work
 
@@ -27,27 +28,17 @@ class State:
         self.totals = layout.priors.copy()
         self.drift = np.zeros(count if tracks_drift else 0, layout.dtype)
         sinks = aligned_zeros(self.threads * count, layout.dtype).reshape(self.threads, count)
-        spans = np.array([(0, count), *map(self._span, range(1, self.threads))], np.int64)
+        self._strips, spans = share_out(self.plan, self.threads)
         self._sums = sweeps.Sums(layout.priors, sinks, spans, self.totals, self.drift)
-
-    def _span(self, thread: int) -> tuple[int, int]:
-        """The range of totals that a thread's share of the factors touches."""
-        low, high = len(self.totals), 0
-        for run in self.plan.runs:
-            blocks = run["blocks"] * np.array([thread, thread + 1]) // self.threads
-            start, stop = run["message_start"] + blocks * run["message_step"]
-            if start < stop:
-                entries = self.plan.entries[start:stop]
-                low, high = min(low, int(entries.min())), max(high, int(entries.max()) + 1)
-        return low, high
 
     def flood(self, outside: Outside = (), update: bool = True) -> float:
         """Update all messages from the same totals, add the totals up afresh, and return the residual."""
         plan, sums, work, threads = self.plan, self._sums, self._workspaces, self.threads
         residuals = self._team.run(
-            lambda t: sweeps.flood(plan, (t, threads), update, sums.totals, sums.sinks[t], work[t])
+            lambda t: sweeps.flood(plan, self._strips[t], update, sums.totals, sums.sinks[t], work[t])
         )
         for entries, values in outside:
+            sums.spans[0] = 0, len(self.totals)
             with np.errstate(invalid="ignore"):
                 sums.sinks[0, entries] += values
         self._team.run(lambda t: sweeps.collect(sums, (t, threads), work[t]))

@@ -115,17 +115,14 @@ def damp(messages: Reals, work: Workspace) -> Any:
 
 @compiled(_nrt=False)
 def flood(
-    plan: Plan, share: tuple[int, int], update: bool, totals: Reals, sink: Reals, work: Workspace
+    plan: Plan, strips: NDArray[np.int64], update: bool, totals: Reals, sink: Reals, work: Workspace
 ) -> Any:
-    """Update one thread's share (its index, out of how many) of every run, and add the messages to `sink`."""
+    """Update one thread's strips of factors, and add their messages to `sink`."""
     residual = work.rate - work.rate
-    for index in range(len(plan.runs)):
-        run = plan.runs[index]
-        end, step = (
-            run.first_block + run.blocks * (share[0] + 1) // share[1],
-            max(1, _CHUNK // run.message_step),
-        )
-        for block in range(run.first_block + run.blocks * share[0] // share[1], end, step):
+    for index in range(len(strips)):
+        run, end = plan.runs[strips[index, 0]], strips[index, 2]
+        step = max(1, _CHUNK // run.message_step)
+        for block in range(strips[index, 1], end, step):
             count = min(step, end - block)
             start, stop = entry_range(run, block, count)
             entries, messages = plan.entries[start:stop], plan.messages[start:stop]
