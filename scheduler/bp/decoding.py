@@ -26,7 +26,7 @@ def decode(
     clamped: NDArray[np.bool_],
 ) -> NDArray[np.int64]:
     """A state for each variable that is not clamped, and -1 where the earlier choices left it none."""
-    layout = Layout(whole, maximum=True, dtype=np.dtype(np.float64), one_at_a_time=True)
+    layout = Layout(whole, maximum=True, dtype=np.dtype(np.float64), schedule="sequential")
     layout.load(messages)
     adjacency, order = walk(layout, whole.widths, clamped)
     states = np.full(len(cardinalities), -1)
