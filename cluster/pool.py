@@ -37,7 +37,9 @@ class HostPool:
                 for _ in range(missing):
                     machine = min(machines, key=lambda m: (load[m.id] + 0.5) / m.cpus)
                     load[machine.id] += 1
-                    host = HOST_ACTOR.options(scheduling_strategy=machine.preferred).remote(self._threads)
+                    # Ray puts an actor that asks for nothing on a random machine, so ask for a byte.
+                    options = {"scheduling_strategy": machine.preferred, "memory": 1}
+                    host = HOST_ACTOR.options(**options).remote(self._threads)
                     self._machine_for_host[host] = machine.id
                     self._idle.append(host)
             taken, self._idle = self._idle[:count], self._idle[count:]

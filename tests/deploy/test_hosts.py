@@ -48,7 +48,8 @@ def test_no_process_looks_for_its_address_outside(hosts):
     assert "10.77.0.2" in logs and "external connectivity" not in logs
 
 
-def test_a_run_outlives_a_node(hosts):
+def test_a_run_spreads_over_the_nodes_and_outlives_one(hosts):
     driver = hosts.job("sync")
+    assert hosts.actors() == [1, 1, 1]
     hosts.kill_node(2)
     assert outcome_of(driver)["restarts"] >= 1

@@ -33,6 +33,12 @@ def kill_tree(pid):
                 process.kill()
 
 
+def is_actor(process):
+    with suppress(psutil.NoSuchProcess):
+        return "".join(process.cmdline()).startswith("ray::Host")
+    return False
+
+
 class Hosts:
     """Host 0 runs deploy/hosts/head.sh and the others worker.sh, with one CPU each."""
 
@@ -65,7 +71,7 @@ class Hosts:
         for process in reversed(self._started):
             if process.poll() is None:
                 kill_tree(process.pid)
-            process.communicate()
+            process.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _namespace(self):
@@ -102,6 +108,11 @@ class Hosts:
         return "".join(
             path.read_text(errors="replace") for path in self.folder.glob("ray/session_2*/logs/*.*")
         )
+
+    def actors(self):
+        """How many of our actors each host runs."""
+        nodes = (psutil.Process(node.pid) for node in self._nodes.values())
+        return [sum(map(is_actor, node.children(recursive=True))) for node in nodes]
 
     def kill_node(self, index):
         kill_tree(self._nodes[index].pid)
