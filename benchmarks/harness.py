@@ -79,3 +79,13 @@ class Table:
             "| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |",
             flush=True,
         )
+
+
+def load_grakel():
+    """GraKeL's last release that installs on this Python uses a name that NumPy has moved."""
+    import numpy
+
+    numpy.ComplexWarning = numpy.exceptions.ComplexWarning
+    import grakel
+
+    return grakel

@@ -7,7 +7,7 @@ import sys
 from functools import partial
 
 import numpy as np
-from harness import SHARED_DATA, PeakMemory, Table, best_seconds
+from harness import SHARED_DATA, PeakMemory, Table, best_seconds, load_grakel
 
 import beliefmesh as bm
 from beliefmesh import kernels
@@ -80,8 +80,7 @@ def strings():
 
 
 def graphs():
-    import grakel
-
+    grakel = load_grakel()
     table = Table("Graphs, s", ["Data", "Kernel", "Items", "Ours", "GraKeL", "Speed-up"])
     mutag = read_dataset(STRUCTURED / "MUTAG").items
     for name, items in ("MUTAG", mutag), ("MUTAG ten times", np.tile(mutag, 10)):

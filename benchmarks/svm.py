@@ -9,7 +9,7 @@ import time
 from functools import partial
 
 import numpy as np
-from harness import SHARED_DATA, PeakMemory, Table, best_seconds, command_seconds
+from harness import SHARED_DATA, PeakMemory, Table, best_seconds, command_seconds, load_grakel
 from scipy import sparse
 from sklearn import datasets, metrics, model_selection, svm
 
@@ -169,14 +169,12 @@ def structured():
         return (features @ features.T).toarray(), (vectorizer.transform(test) @ features.T).toarray()
 
     def by_grakel(train, test):
-        from grakel import WeisfeilerLehman
-
         def converted(graphs):
             return [
                 [{*map(tuple, np.r_[g.edges, g.edges[:, ::-1]])}, dict(enumerate(g.labels))] for g in graphs
             ]
 
-        kernel = WeisfeilerLehman(n_iter=3, normalize=True)
+        kernel = load_grakel().WeisfeilerLehman(n_iter=3, normalize=True)
         return kernel.fit_transform(converted(train)), kernel.transform(converted(test))
 
     def thirds(name):
