@@ -140,12 +140,12 @@ def test_interrupt_gives_the_best_answer_so_far(monkeypatch, task):
 def test_interrupt_during_an_exact_run_gives_an_approximation(monkeypatch):
     graph = grid(18)
     with monkeypatch.context() as patch:
+        # Counted work, or the answer would depend on the machine's load.
+        patch.setattr(default, "Clock", lambda seconds, **_: Clock(seconds, counted=True))
         patch.setattr(bm.JunctionTree, "execute", lambda *_: signal.raise_signal(signal.SIGINT))
         result = bm.infer(graph)
     assert not result.exact
-    # How near it gets depends on the machine's speed, so ask only that it beats a guess.
-    truth = bm.infer(graph, method="jt").probabilities
-    assert np.abs(result.probabilities - truth).mean() < np.abs(0.5 - truth).mean() / 2
+    assert error(result, bm.infer(graph, method="jt")) < 0.01
 
 
 def test_interrupt_ends_plain_bp_with_its_answer_so_far(monkeypatch):
